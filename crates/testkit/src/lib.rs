@@ -1,0 +1,15 @@
+//! Private servers and child processes for tests. None outlives the test process, however that ends.
+
+mod port;
+mod postgres;
+mod process;
+mod rabbit;
+mod wait;
+mod watchdog;
+
+pub use port::free_port;
+pub use postgres::Postgres;
+pub use process::Process;
+pub use rabbit::Rabbit;
+pub use rustix::process::Signal;
+pub use wait::{DEADLINE, eventually};

@@ -1,0 +1,60 @@
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicU32, Ordering},
+};
+
+use batchline_localpg::{Cluster, Durability, Listen};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+
+use crate::{free_port, watchdog::Folder};
+
+const SETTINGS: &[&str] = &["max_connections=400", "jit=off"];
+const KILL: &str = r#"pid="$1/data/postmaster.pid"
+    kill -s QUIT "$(head -n 1 "$pid")" && for _ in $(seq 500); do [ -e "$pid" ] || break; sleep 0.02; done"#;
+
+/// A Postgres server on loopback, with fsync off, that trusts its superuser.
+pub struct Postgres {
+    cluster: Cluster,
+    databases: AtomicU32,
+    _folder: Folder,
+}
+
+impl Postgres {
+    /// The one server of this test binary. A test that kills its server uses [`Postgres::start`].
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Postgres> = OnceLock::new();
+        SHARED.get_or_init(Self::start)
+    }
+
+    /// A server of the caller's own.
+    pub fn start() -> Self {
+        let folder = Folder::with_last_act(KILL);
+        let cluster = Cluster::init(folder.path(), Listen::Loopback(free_port()), Durability::Throwaway)
+            .unwrap_or_else(|error| panic!("{error}"));
+        let postgres = Self { cluster, databases: AtomicU32::new(0), _folder: folder };
+        postgres.restart();
+        postgres
+    }
+
+    /// The URL of a new, empty database.
+    pub async fn database(&self) -> String {
+        let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        let mut admin =
+            PgConnection::connect(&self.cluster.url("postgres")).await.expect("connect to Postgres");
+        let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
+        sqlx::raw_sql(create).execute(&mut admin).await.expect("create a database");
+        admin.close().await.expect("disconnect from Postgres");
+        self.cluster.url(&name)
+    }
+
+    /// Crashes the server, and returns once all its processes are gone.
+    pub fn kill(&self) {
+        self.cluster.kill().unwrap_or_else(|error| panic!("{error}"));
+    }
+
+    /// Crashes the server if it is running, and starts it on the same port and data.
+    pub fn restart(&self) {
+        self.kill();
+        self.cluster.start(SETTINGS).unwrap_or_else(|error| panic!("{error}"));
+    }
+}

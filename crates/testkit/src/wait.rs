@@ -1,0 +1,26 @@
+use std::time::Duration;
+
+/// How long a test waits for something that should happen.
+pub const DEADLINE: Duration = Duration::from_secs(60);
+pub(crate) const POLL: Duration = Duration::from_millis(10);
+
+/// Calls `probe` until it gives a value. Panics, naming `what`, once [`DEADLINE`] has passed.
+pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+    within(DEADLINE, what, probe).await
+}
+
+pub(crate) async fn within<T>(
+    deadline: Duration,
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Option<T>,
+) -> T {
+    let found = tokio::time::timeout(deadline, async {
+        loop {
+            match probe().await {
+                Some(value) => return value,
+                None => tokio::time::sleep(POLL).await,
+            }
+        }
+    });
+    found.await.unwrap_or_else(|_| panic!("waited {deadline:?} for {what}"))
+}
