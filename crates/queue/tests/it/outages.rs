@@ -1,0 +1,100 @@
+//! What RabbitMQ's failures look like from outside.
+
+use std::{
+    net::TcpListener,
+    sync::{Arc, Mutex},
+};
+
+use batchline_queue::{Queue, Rabbit};
+use batchline_testkit::{self as testkit, eventually, free_port};
+use tracing_subscriber::{Layer, layer::Context, prelude::*};
+
+use crate::{depth_becomes, next, numbered};
+
+/// Collects the `event` fields that are logged.
+#[derive(Clone, Default)]
+struct Events(Arc<Mutex<Vec<String>>>);
+
+impl<S: tracing::Subscriber> Layer<S> for Events {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
+            if field.name() == "event" {
+                self.0.lock().unwrap().push(format!("{value:?}").replace('"', ""));
+            }
+        });
+    }
+}
+
+async fn in_background(broker: &Arc<testkit::Rabbit>, act: impl FnOnce(&testkit::Rabbit) + Send + 'static) {
+    let broker = broker.clone();
+    tokio::task::spawn_blocking(move || act(&broker)).await.unwrap();
+}
+
+/// One test, since each broker takes seconds to boot.
+#[tokio::test]
+async fn rides_out_a_crash_a_wipe_a_deletion_and_an_alarm() {
+    let events = Events::default();
+    let _logging = tracing_subscriber::registry().with(events.clone()).set_default();
+    let broker = Arc::new(testkit::Rabbit::start());
+    let queue = Rabbit::connect(&broker.url()).await.unwrap();
+    let mut deliveries = queue.consume("q", 1);
+
+    queue.publish("q", vec![b"confirmed".into()]).await.unwrap();
+    let stale = next(&mut deliveries).await;
+    in_background(&broker, |broker| broker.kill()).await;
+    assert!(!queue.publish("q", numbered(1)).await.unwrap_err().is_refusal());
+    in_background(&broker, |broker| broker.restart()).await;
+    stale.ack().await;
+    let again = next(&mut deliveries).await;
+    assert_eq!(again.body, b"confirmed");
+    again.ack().await;
+    assert_eq!(*events.0.lock().unwrap(), ["broker.lost", "broker.back"]);
+
+    in_background(&broker, |broker| broker.wipe()).await;
+    queue.publish("q", vec![b"wiped".into()]).await.unwrap();
+    assert_eq!(next(&mut deliveries).await.body, b"wiped");
+
+    // Nobody consumes this one, so the publisher alone must notice that it is gone.
+    queue.publish("idle", numbered(3)).await.unwrap();
+    in_background(&broker, |broker| drop(broker.ctl(&["delete_queue", "idle"]))).await;
+    queue.publish("idle", numbered(2)).await.unwrap();
+    assert_eq!(queue.depth("idle").await.unwrap(), 2);
+
+    next(&mut deliveries).await.ack().await;
+    in_background(&broker, |broker| drop(broker.ctl(&["delete_queue", "q"]))).await;
+    queue.publish("q", numbered(2)).await.unwrap();
+    let first = next(&mut deliveries).await;
+    assert_eq!(first.body, [0]);
+
+    in_background(&broker, |broker| drop(broker.ctl(&["set_vm_memory_high_watermark", "0"]))).await;
+    eventually("publishing to fail", async || queue.publish("idle", numbered(1)).await.err()).await;
+    first.ack().await;
+    assert_eq!(next(&mut deliveries).await.body, [1]);
+    in_background(&broker, |broker| drop(broker.ctl(&["set_vm_memory_high_watermark", "0.4"]))).await;
+    eventually("publishing to work", async || queue.publish("last", numbered(1)).await.ok()).await;
+    depth_becomes(&queue, "last", 1).await;
+}
+
+#[tokio::test]
+async fn a_failed_connect_says_why_without_the_password() {
+    let url = testkit::Rabbit::shared().url();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    for (url, refusal, words) in [
+        (url.replace(":guest", ":hunter2"), true, "check the URL's user"),
+        (url.replace("%2f", "missing"), true, "virtual host"),
+        ("guest:hunter2@127.0.0.1".into(), true, "not of the form"),
+        (url.replace("amqp:", "amqps:"), true, "TLS"),
+        (format!("amqp://guest:hunter2@127.0.0.1:{}", free_port()), false, "127.0.0.1"),
+        (format!("amqp://guest:hunter2@{}", silent.local_addr().unwrap()), false, "no answer"),
+    ] {
+        let error = Rabbit::connect(&url).await.err().expect(&url);
+        assert_eq!(error.is_refusal(), refusal, "{error}");
+        assert!(error.to_string().contains(words) && !format!("{error:?}").contains("hunter2"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_overlong_queue_name_is_an_error() {
+    let queue = Rabbit::connect(&testkit::Rabbit::shared().vhost()).await.unwrap();
+    assert!(queue.publish(&"q".repeat(256), numbered(1)).await.is_err());
+}
