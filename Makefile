@@ -1,0 +1,45 @@
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+WITH := scripts/with.sh
+VENV := target/tools/venv
+sources = $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.$(1)' -print)
+
+# These targets use private servers, whatever the environment names.
+unexport $(filter BATCHLINE_%,$(.VARIABLES))
+
+.PHONY: help demo test lint cluster bench
+
+help:
+	@echo 'make demo     run a small job on a private Postgres and show its rows'
+	@echo 'make cluster  run a coordinator and two workers here until Ctrl-C'
+	@echo 'make test     run every test'
+	@echo 'make lint     check formatting, lints and types'
+	@echo 'make bench    race Spring Batch and Postgres alone (for options: make bench ARGS=--help)'
+
+demo:
+	cargo build --locked -p batchline
+	$(WITH) postgres -- "$(TARGET)/debug/batchline" run examples/demo/settle.yaml -p day=2026-01-01 --again
+	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
+
+test:
+	$(WITH) postgres rabbitmq python -- cargo test --workspace --locked
+
+lint: $(VENV)/installed
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(WITH) shellcheck -- shellcheck .ci/run $(call sources,sh)
+	$(WITH) python -- $(VENV)/bin/ruff check --no-cache --config scripts/ruff.toml $(call sources,py)
+	$(WITH) python -- $(VENV)/bin/ruff format --no-cache --config scripts/ruff.toml --check $(call sources,py)
+	$(WITH) python -- $(VENV)/bin/mypy --strict --explicit-package-bases --cache-dir target/tools/mypy $(call sources,py)
+
+$(VENV)/installed: scripts/lint-requirements.txt
+	$(WITH) venv -- python3 -m venv --clear $(VENV)
+	$(WITH) venv -- $(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+cluster:
+	cargo build --locked -p batchline -p batchline-localpg --bins --example serve
+	$(WITH) postgres rabbitmq python -- python3 -m scripts.cluster "$(TARGET)/debug"
+
+bench:
+	cargo build --locked --release -p batchline -p batchline-localpg --bins --example serve
+	$(WITH) postgres rabbitmq python java -- python3 -m bench --built "$(TARGET)/release" $(ARGS)

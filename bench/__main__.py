@@ -1,0 +1,59 @@
+"""Races Batchline against Spring Batch and Postgres alone, on the same rows, checking every result."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from bench import data, peer, report
+from bench.runners import PEERS, RUNNERS, Sample, Track, can_do
+from bench.workloads import WORKLOADS, Workload
+from scripts.servers import ROOT, Servers, tidy_exit
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
+    parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=RUNNERS)
+    parser.add_argument("--rows", type=positive, help="rows of input (default: each workload's own)")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--built", type=Path, default=ROOT / "target/release", help="cargo's output folder")
+    parser.add_argument("--binary", type=Path, help="the batchline to time (default: the one in --built)")
+    return parser.parse_args()
+
+
+def measure(track: Track, workload: Workload, options: argparse.Namespace) -> None:
+    rows = options.rows or workload.rows
+    payments = data.payments_file(rows, options.seed, workload.bad_every)
+    track.prepare(workload, payments)
+    samples: dict[str, list[Sample]] = {runner: [] for runner in options.runners if can_do(runner, workload)}
+    for number in range(1, options.rounds + 1):
+        for runner, taken in samples.items():
+            taken.append(track.take_turn(runner, workload, payments))
+            print(f"{workload.name}, round {number}, {runner}: {taken[-1].seconds:.2f} s", file=sys.stderr)
+    print("", *report.lines(workload, rows, samples), "", sep="\n", flush=True)
+
+
+def main() -> None:
+    options = parse_options()
+    if any(runner in PEERS for runner in options.runners):
+        print(f"Spring Batch runs on {peer.jdk()}", flush=True)
+        peer.class_path()
+    with Servers(options.built) as servers:
+        track = Track(servers, (options.binary or options.built / "batchline").resolve(), options.runners)
+        version = data.call(track.postgres.command("SHOW server_version")).strip()
+        print(f"{os.cpu_count()} cores, Postgres {version}, seed {options.seed}", flush=True)
+        for name in options.workloads:
+            measure(track, WORKLOADS[name], options)
+
+
+if __name__ == "__main__":
+    with tidy_exit():
+        main()

@@ -1,0 +1,39 @@
+"""Words one workload's results."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from bench.runners import BATCHLINE, Sample
+from bench.workloads import Workload
+
+
+def lines(workload: Workload, rows: int, samples: dict[str, list[Sample]]) -> Iterator[str]:
+    caveat = "" if rows == workload.rows else f" (its targets are set for {workload.rows:,})"
+    yield f"{workload.name}: {rows:,} rows{caveat}"
+    medians = {runner: median(sample.seconds for sample in taken) for runner, taken in samples.items()}
+    for runner, taken in samples.items():
+        rounds = " ".join(f"{sample.seconds:.2f}" for sample in taken)
+        yield f"  {runner:<12}{medians[runner]:7.2f} s   median of {rounds}"
+    for runner in BATCHLINE:
+        if runner in medians:
+            yield from verdicts(workload, runner, medians)
+    if "submit" in samples:
+        yield from costs(samples["submit"])
+
+
+def verdicts(workload: Workload, runner: str, medians: dict[str, float]) -> Iterator[str]:
+    for kind, bars in (("target", workload.targets), ("goal", workload.goals)):
+        for bar in bars:
+            if bar.runner not in medians:
+                yield f"  {runner:<7}{kind:<7}unknown {bar.runner} did not run"
+                continue
+            ours, theirs = medians[runner], medians[bar.runner]
+            verdict = "holds" if bar.holds(ours, theirs) else "MISSED"
+            yield f"  {runner:<7}{kind:<7}{verdict:<8}{bar.describe(ours, theirs)}"
+
+
+def costs(samples: list[Sample]) -> Iterator[str]:
+    for name in samples[0].usage:
+        cpu = median(sample.usage[name].cpu_seconds for sample in samples)
+        peak = max(sample.usage[name].peak_megabytes for sample in samples)
+        yield f"  {name:<12}{cpu:7.2f} s of CPU per submit, {peak:.0f} MiB at its peak"

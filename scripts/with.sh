@@ -1,0 +1,104 @@
+#!/bin/sh
+# with.sh TOOL... -- COMMAND...: installs whichever tools are missing, then runs the command.
+#
+# Tools come from Debian's packages. Without root or sudo they are unpacked under target/tools and used from there.
+set -eu
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
+tree=$tools/root
+
+has() { command -v "$1" >/dev/null; }
+
+exists() { [ -e "$1" ]; }
+
+# Prints the packages that a tool still needs.
+lacking() {
+    case $1 in
+    postgres) has initdb || exists /usr/lib/postgresql/*/bin/initdb || echo postgresql ;;
+    rabbitmq) has rabbitmq-server || exists /usr/lib/rabbitmq/bin/rabbitmq-server || echo rabbitmq-server ;;
+    python) has python3 || echo python3 ;;
+    venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
+    shellcheck) has shellcheck || echo shellcheck ;;
+    java)
+        has javac || echo default-jdk-headless
+        has mvn || echo maven
+        ;;
+    *) fail "unknown tool: $1" ;;
+    esac
+}
+
+fail() {
+    echo "$1" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+can_be_root() {
+    [ "$(id -u)" = 0 ] || { has sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; }; }
+}
+
+install() {
+    as_root apt-get -qq update
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
+    # Batchline starts servers of its own, so the services that these packages have just started are not wanted.
+    for package; do
+        case $package in postgresql | rabbitmq-server)
+            as_root service "$package" stop >/dev/null 2>&1 || true
+            as_root systemctl disable "$package" >/dev/null 2>&1 || true
+            ;;
+        esac
+    done
+}
+
+private_apt() {
+    apt-get -qq -o Dir::State::Lists="$tools/apt/lists" -o Dir::Cache="$tools/apt" \
+        -o Dir::Cache::Archives="$tools/apt/archives" -o Debug::NoLocking=true "$@"
+}
+
+unpack() {
+    case $* in *jdk* | *maven*) fail "Install a JDK and Maven first: Debian's work only when root installs them." ;; esac
+    mkdir -p "$tools/apt/lists/partial" "$tools/apt/archives/partial" "$tree"
+    private_apt update
+    private_apt install --download-only --no-install-recommends "$@"
+    for archive in "$tools"/apt/archives/*.deb; do
+        dpkg-deb --extract "$archive" "$tree"
+        rm "$archive"
+    done
+}
+
+use_unpacked() {
+    [ -d "$tree" ] || return 0
+    PATH=$PATH:$tree/usr/lib/rabbitmq/bin
+    for folder in "$tree"/usr/lib/postgresql/*/bin "$tree/usr/bin"; do
+        PATH=$PATH:$folder
+    done
+    for folder in "$tree"/usr/lib/*-linux-* "$tree"/lib/*-linux-*; do
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder"
+    done
+    if [ -d "$tree/usr/lib/erlang/bin" ]; then
+        export ERL_ROOTDIR="$tree/usr/lib/erlang"
+    fi
+}
+
+use_unpacked
+packages=
+while [ "$1" != -- ]; do
+    lacks=$(lacking "$1")
+    for package in $lacks; do
+        packages="$packages $package"
+    done
+    shift
+done
+shift
+
+if [ -n "$packages" ]; then
+    has apt-get || fail "Install these with your package manager, and put their programs on PATH:$packages"
+    echo "Installing:$packages" >&2
+    # shellcheck disable=SC2086 # one word for each package
+    if can_be_root; then install $packages; else unpack $packages; fi >&2
+    use_unpacked
+fi
+exec "$@"
