@@ -1,0 +1,22 @@
+//! What a job is, and every decision about one that needs no I/O.
+
+mod failure;
+pub mod flow;
+mod job;
+pub mod params;
+pub mod resume;
+pub mod retry;
+mod scope;
+mod status;
+mod step;
+mod tally;
+mod yaml;
+
+pub use batchline_values::{self as values, Type, Value, Values, Zone};
+pub use failure::{Failure, Kind, Result, quote, suggest};
+pub use job::Job;
+pub use scope::{Known, Scope};
+pub use status::{Status, StepStatus};
+pub use step::{Component, IfFailed, OnShutdown, SkipLimit, Span, Step, Work};
+pub use tally::{Fold, Progress, Receipt, Record, Tally, Terms, Total};
+pub use yaml::{Located, Node, TEXT_BYTES_MAX};

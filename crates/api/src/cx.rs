@@ -1,0 +1,84 @@
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::{Result, Scope, async_trait};
+
+/// What a component knows of the task that it serves.
+#[derive(Clone)]
+pub struct Cx {
+    /// The step's work within an instance. The same across restarts.
+    pub step_run: Uuid,
+    /// A write may commit only while the step run's fence stands at exactly this.
+    pub epoch: i64,
+    /// This attempt.
+    pub claim: Uuid,
+    /// Names this attempt to other systems, in at most 63 ASCII letters, digits, spaces and dashes.
+    pub tag: String,
+    pub scope: Arc<Scope>,
+    /// The most rows that a chunk should hold.
+    pub chunk_rows: usize,
+    /// Once a chunk has more bad rows than this it fails, and no more need be found.
+    pub skip_limit: u64,
+    pub host: Arc<dyn Host>,
+}
+
+/// What the engine does for a component.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Of these tags, the ones that name an attempt of this cluster whose lease is dead. What such an
+    /// attempt holds may be taken from it. Any other text is passed over.
+    async fn dead_attempts(&self, tags: &[String]) -> Result<Vec<String>>;
+
+    /// Tells users what this task waits for, as in `a lock held by backend 4711`, or that it goes on.
+    fn waiting_for(&self, what: Option<String>);
+
+    /// The next few pieces of a stage in input order, from the one after `after`. None at its end.
+    async fn staged(&self, stage: &str, after: Option<i64>) -> Result<Vec<Staged>>;
+
+    /// The bytes that a writer's commit gave for one piece.
+    async fn staged_bytes(&self, piece: i64) -> Result<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Staged {
+    pub piece: i64,
+    pub rows: u64,
+}
+
+impl Cx {
+    /// For trying a component with no engine around it: a new step run, at its first epoch.
+    pub fn detached(scope: Scope) -> Cx {
+        let (step_run, claim) = (Uuid::new_v4(), Uuid::new_v4());
+        let (tag, scope) = (format!("batchline {claim}"), Arc::new(scope));
+        Cx {
+            step_run,
+            epoch: 1,
+            claim,
+            tag,
+            scope,
+            chunk_rows: 50_000,
+            skip_limit: 0,
+            host: Arc::new(Detached),
+        }
+    }
+}
+
+struct Detached;
+
+#[async_trait]
+impl Host for Detached {
+    async fn dead_attempts(&self, _: &[String]) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn waiting_for(&self, _: Option<String>) {}
+
+    async fn staged(&self, _: &str, _: Option<i64>) -> Result<Vec<Staged>> {
+        Ok(Vec::new())
+    }
+
+    async fn staged_bytes(&self, _: i64) -> Result<Vec<u8>> {
+        Err(crate::Failure::fatal("stages are kept by a coordinator, and there is none"))
+    }
+}

@@ -1,0 +1,128 @@
+//! The databases and folders that the operator has named in `batchline.yaml`.
+
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use batchline_model::Component;
+use serde::Deserialize;
+
+use crate::{Failure, Located, Node, Result, suggest};
+
+/// One kind of resource. Each named one is built once, so it can hold a pool of connections.
+pub trait Resource: Any + Send + Sync + Sized {
+    /// Its key in `batchline.yaml`.
+    const KIND: &str;
+
+    /// Does no I/O. `folder` holds the file that the options come from.
+    fn build(name: &str, options: &Node, folder: &Path) -> Result<Self>;
+}
+
+type Shared = Arc<dyn Any + Send + Sync>;
+
+#[derive(Default)]
+pub struct Resources {
+    file: PathBuf,
+    declared: BTreeMap<String, Component>,
+    /// A resource that cannot be built, for want of a variable say, fails only the jobs that use it.
+    built: BTreeMap<String, Result<Shared>>,
+    defaults: BTreeMap<&'static str, Shared>,
+    kinds: Vec<&'static str>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    resources: BTreeMap<String, Component>,
+}
+
+impl Resources {
+    /// Follow with [`Resources::offer`] for each kind, and then [`Resources::check`].
+    pub fn parse(text: &str, file: &Path) -> Result<Resources> {
+        let parsed = Node::parse(text).and_then(|node| node.read::<File>());
+        let declared = parsed.map_err(|failure| in_file(failure, file))?.resources;
+        Ok(Resources { file: file.to_owned(), declared, ..Resources::default() })
+    }
+
+    pub fn offer<R: Resource>(&mut self) {
+        self.kinds.push(R::KIND);
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        for (name, component) in self.declared.iter().filter(|(_, component)| component.kind == R::KIND) {
+            let built =
+                R::build(name, &component.options, folder).map(|resource| Arc::new(resource) as Shared);
+            self.built.insert(
+                name.clone(),
+                built.map_err(|failure| in_file(failure.on_line(component.line), &self.file)),
+            );
+        }
+    }
+
+    /// What a job gets when no resource of this kind is declared.
+    pub fn set_default<R: Resource>(&mut self, resource: R) {
+        self.defaults.insert(R::KIND, Arc::new(resource));
+    }
+
+    /// Refuses a file that is wrong in itself, whatever the environment holds.
+    pub fn check(&self) -> Result<()> {
+        self.declared.iter().try_for_each(|(name, Component { kind, line, .. })| match self.built.get(name) {
+            Some(Err(failure)) if failure.kind == crate::Kind::Invalid => Err(failure.clone()),
+            Some(_) => Ok(()),
+            None => {
+                let failure = Failure::invalid(format!("there is no kind of resource `{kind}`"));
+                Err(in_file(failure.on_line(*line).advise(suggest(kind, &self.kinds)), &self.file))
+            }
+        })
+    }
+
+    /// The resource that a component's `use` names, or the only one of its kind.
+    pub fn get<R: Resource>(&self, wanted: Option<&Located<String>>) -> Result<Arc<R>> {
+        let kind = R::KIND;
+        let names: Vec<_> =
+            self.declared.iter().filter(|(_, it)| it.kind == kind).map(|(name, _)| name.as_str()).collect();
+        let declare =
+            || format!("declare it under `resources` in the workers' batchline.yaml, as `{kind}: {{ ... }}`");
+        let found = match (wanted, names.as_slice()) {
+            (Some(name), _) if !names.contains(&name.as_str()) => {
+                let failure = Failure::invalid(format!("there is no {kind} resource `{}`", name.value));
+                let advice = if names.is_empty() { declare() } else { suggest(name, &names) };
+                return Err(failure.on_line(name.line).advise(advice));
+            }
+            (Some(name), _) => self.built.get(&name.value).cloned(),
+            (None, [only]) => self.built.get(*only).cloned(),
+            (None, []) => self.defaults.get(kind).cloned().map(Ok),
+            (None, _) => {
+                let failure = Failure::invalid(format!("there are several {kind} resources"));
+                return Err(failure.advise(format!("add `use:` with one of {}", names.join(", "))));
+            }
+        };
+        let resource = found.transpose()?.and_then(|shared| shared.downcast().ok());
+        resource.ok_or_else(|| Failure::invalid(format!("this needs a {kind} resource")).advise(declare()))
+    }
+}
+
+/// A line of the resources file must not be taken for a line of the job.
+fn in_file(mut failure: Failure, file: &Path) -> Failure {
+    let line = failure.line.take().map(|line| format!(" line {line}")).unwrap_or_default();
+    failure.at(format!("{}{line}", file.display()))
+}
+
+/// Replaces each `${NAME}` from the environment. The result may be a secret, and is in no error.
+pub fn expand_variables(text: &Located<String>) -> Result<String> {
+    let (mut expanded, mut rest) = (String::new(), text.as_str());
+    while let Some((before, after)) = rest.split_once("${") {
+        let unclosed = || Failure::invalid("`${` has no closing `}`").on_line(text.line);
+        let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
+        let value = std::env::var(name).map_err(|_| {
+            Failure::fatal(format!("the environment variable {name} is not set"))
+                .on_line(text.line)
+                .advise("set it where the worker, or `run`, is started")
+        })?;
+        expanded.extend([before, &value]);
+        rest = after;
+    }
+    Ok(expanded + rest)
+}

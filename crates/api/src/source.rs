@@ -1,0 +1,104 @@
+use arrow_schema::SchemaRef;
+use futures::stream::BoxStream;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{BadRow, Cx, Failure, Json, Result, Rows, Sifted, async_trait};
+
+/// An ordered slice of the input with its own cursor: a file, a range.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Partition {
+    /// For people: `payments.csv`.
+    pub label: String,
+    pub spec: Json,
+}
+
+/// A fixed piece of a partition.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chunk {
+    /// For people: `payments.csv lines 2-50001`.
+    pub place: String,
+    /// Only the source gives these a meaning.
+    pub bounds: Json,
+    /// How many records it holds, for progress.
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cut {
+    /// A partition within this one, split in its turn.
+    Fork(Partition),
+    Chunk(Chunk),
+    /// Splitting can go on from here. Cuts count only once a cursor, or the end, follows them.
+    Cursor(Json),
+}
+
+/// The input as it stands when the step opens.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// Each distinct set of columns that `read` will give, so that the step can be checked against it.
+    pub schemas: Vec<SchemaRef>,
+    pub partitions: Vec<Partition>,
+    /// About how many records there are, for progress.
+    pub rows_estimate: Option<u64>,
+}
+
+/// A chunk's records as they were read, which is how a rejected one is kept.
+pub struct Read {
+    pub rows: Rows,
+    pub unreadable: Vec<Unreadable>,
+    /// Where the record with some origin stands: `payments.csv line 18204`.
+    pub place: Box<dyn Fn(u32) -> String + Send + Sync>,
+}
+
+/// A record that could not be taken apart into the columns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    pub row: BadRow,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Planned {
+    pub chunk: Chunk,
+    pub committed: bool,
+}
+
+/// A new plan for a partition whose input changed only where nothing was committed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    pub spec: Json,
+    /// In input order: every committed chunk where it now stands, and new chunks for what lies between.
+    pub plan: Vec<Planned>,
+    /// Where splitting goes on, or `None` for the start.
+    pub cursor: Option<Json>,
+}
+
+#[async_trait]
+pub trait Source: Send + Sync {
+    async fn survey(&self, cx: &Cx) -> Result<Survey>;
+
+    /// Walks a partition from a cursor, or from its start.
+    fn split<'a>(&'a self, cx: &'a Cx, spec: Json, cursor: Option<Json>) -> BoxStream<'a, Result<Cut>>;
+
+    /// Gives the same records every time, or fails.
+    async fn read(&self, cx: &Cx, spec: &Json, bounds: &Json) -> Result<Read>;
+
+    /// Gives columns the types that the job declares. Rows that are replayed pass here too.
+    fn decode(&self, _cx: &Cx, rows: Rows) -> Result<Sifted> {
+        Ok(rows.into())
+    }
+
+    /// Asked at a restart. Gives `None` if the plan stands, and fails if committed input has changed.
+    async fn revise(&self, _cx: &Cx, _spec: &Json, _plan: &[Planned]) -> Result<Option<Revision>> {
+        Ok(None)
+    }
+}
+
+/// For a spec, cursor, bounds or state that the component itself stored.
+pub fn from_json<T: DeserializeOwned>(json: &Json) -> Result<T> {
+    T::deserialize(json).map_err(|error| Failure::fatal(format!("the stored plan cannot be read: {error}")))
+}
+
+pub fn to_json(value: &impl Serialize) -> Json {
+    serde_json::json!(value)
+}

@@ -1,0 +1,67 @@
+use arrow_schema::SchemaRef;
+
+use crate::{BadRow, Cx, Json, Receipt, Result, Rows, Terms, async_trait};
+
+/// Names a chunk or a tasklet call within its step run. The same for every attempt and restart.
+pub type Key = i64;
+
+/// Bounds, both included, such that rows of two chunks whose spans do not overlap cannot collide.
+pub type KeySpan = (i64, i64);
+
+/// What writers and tasklets share.
+#[async_trait]
+pub trait Target: Send + Sync {
+    /// Inspects the target before any work, and refuses rows with these columns if they cannot be written.
+    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms>;
+
+    /// Raises the step run's fence to `cx.epoch`, never lowering it, so that no attempt of an earlier epoch
+    /// can commit any more. Then gives the receipts that exist for `keys`. Follows `open`, and every ending.
+    async fn fence(&self, _cx: &Cx, _keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {
+        Ok(Vec::new())
+    }
+
+    /// Follows the last `fence` of a step run that will never be resumed. Receipts may go; the fence stays.
+    async fn finish(&self, _cx: &Cx) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+pub trait Sink: Target {
+    /// Fails as `Lost` if the fence is not at `cx.epoch`.
+    async fn begin(&self, cx: &Cx, key: Key) -> Result<Begun>;
+
+    /// Lets a chunk of an ordered step commit ahead of earlier ones that it cannot collide with.
+    async fn key_span(&self, _cx: &Cx, _rows: &Rows) -> Result<Option<KeySpan>> {
+        Ok(None)
+    }
+}
+
+pub enum Begun {
+    Fresh(Box<dyn Write>),
+    /// Another attempt committed this chunk.
+    Committed(Box<Receipt>),
+}
+
+/// One chunk's transaction. Dropping it rolls back.
+#[async_trait]
+pub trait Write: Send {
+    /// Writes the rows that the target accepts, as if one by one in order, and gives the others. It may stop
+    /// once it has more than `cx.skip_limit`, since the chunk is then dropped. Called once.
+    async fn write(&mut self, cx: &Cx, rows: &Rows) -> Result<Vec<BadRow>>;
+
+    /// May give bytes for the repository to keep with the accepted report, as a stage does.
+    async fn commit(self: Box<Self>, cx: &Cx, receipt: &Receipt) -> Result<Option<Vec<u8>>>;
+}
+
+#[async_trait]
+pub trait Tasklet: Target {
+    /// Does one call, or gives the receipt of the attempt that already did. `state` is what the call before
+    /// saved. Values are handed on as totals of the receipt's tally.
+    async fn call(&self, cx: &Cx, key: Key, state: Option<Json>) -> Result<Receipt>;
+
+    /// The names of the values that it hands on, or `None` if only running it can tell.
+    fn hands_on(&self) -> Option<Vec<String>> {
+        Some(Vec::new())
+    }
+}

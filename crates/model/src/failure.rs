@@ -1,0 +1,125 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong, which decides the response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// The job file or the command is wrong. Fails the step at once.
+    Invalid,
+    /// One row is at fault. It is skipped within the limit, and otherwise fails its chunk.
+    Row,
+    /// May pass by itself. Retried with backoff.
+    Transient,
+    /// Needs a person: a missing table, no permission. Fails the step at once.
+    Fatal,
+    /// The attempt was cut off, or no longer owns its task. Run again elsewhere.
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    /// Where in the input, such as `payments.csv line 18204`.
+    pub place: Option<String>,
+    /// The line of the job file that is concerned.
+    pub line: Option<u32>,
+    /// What to do about it.
+    pub advice: Option<String>,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Failure {
+        Failure { kind, message: message.into(), place: None, line: None, advice: None }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Failure {
+        Failure::new(Kind::Invalid, message)
+    }
+
+    pub fn row(message: impl Into<String>) -> Failure {
+        Failure::new(Kind::Row, message)
+    }
+
+    pub fn transient(message: impl Into<String>) -> Failure {
+        Failure::new(Kind::Transient, message)
+    }
+
+    pub fn fatal(message: impl Into<String>) -> Failure {
+        Failure::new(Kind::Fatal, message)
+    }
+
+    pub fn lost(message: impl Into<String>) -> Failure {
+        Failure::new(Kind::Lost, message)
+    }
+
+    /// Keeps a place that is already known, since the innermost is the most exact.
+    #[must_use]
+    pub fn at(mut self, place: impl Into<String>) -> Failure {
+        self.place.get_or_insert_with(|| place.into());
+        self
+    }
+
+    /// Keeps a line that is already known, since the innermost is the most exact.
+    #[must_use]
+    pub fn on_line(mut self, line: u32) -> Failure {
+        self.line.get_or_insert(line);
+        self
+    }
+
+    #[must_use]
+    pub fn advise(mut self, advice: impl Into<String>) -> Failure {
+        self.advice = Some(advice.into());
+        self
+    }
+
+    /// One line of text, in which `job_file` is what the job's file is called.
+    pub fn describe(&self, job_file: &str) -> String {
+        let place = self.place.as_ref().map(|place| format!("{place}: "));
+        let line = self.line.map(|line| format!("{job_file} line {line}"));
+        let cause = match (place, line) {
+            (Some(place), Some(line)) => format!("{place}{} (see {line})", self.message),
+            (None, Some(line)) => format!("{line}: {}", self.message),
+            (place, None) => format!("{}{}", place.unwrap_or_default(), self.message),
+        };
+        match &self.advice {
+            Some(advice) => format!("{cause}; {advice}"),
+            None => cause,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe("job file"))
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// Advice for a name that is not among `known`: the nearest one, or else the first few.
+pub fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
+    const LISTED_MAX: usize = 24;
+    let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let wanted: String = name.to_lowercase().chars().take(100).collect();
+    let likeness = |other: &String| strsim::normalized_damerau_levenshtein(&wanted, &other.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => "there are none".to_owned(),
+        Some(nearest) if likeness(nearest) >= 0.6 => format!("did you mean `{nearest}`?"),
+        Some(_) if known.len() > LISTED_MAX => format!("use one of {}, ...", known[..LISTED_MAX].join(", ")),
+        Some(_) => format!("use one of {}", known.join(", ")),
+    }
+}
+
+/// A user's value for a message: quoted, escaped and cut short.
+pub fn quote(value: &str) -> String {
+    const CHARS_MAX: usize = 80;
+    match value.char_indices().nth(CHARS_MAX) {
+        Some((end, _)) => format!("{:?}...", &value[..end]),
+        None => format!("{value:?}"),
+    }
+}

@@ -1,0 +1,109 @@
+//! Whether an instance may go on under a job file, or parameters, other than those it began with.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{Component, Failure, Job, Result, Step, Values, Work};
+
+pub fn digest(text: &str) -> Vec<u8> {
+    Sha256::digest(text).to_vec()
+}
+
+/// What decides the rows that a step writes. Limits, sizes and conditions are left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fingerprint {
+    pub rule: Vec<u8>,
+    /// Of the parameters that the rule mentions.
+    pub params: Vec<u8>,
+}
+
+impl Fingerprint {
+    pub fn of(job: &Job, step: &Step, params: &Values) -> Fingerprint {
+        let part = |component: &Component| json!([component.kind, component.options.canonical()]);
+        let parts: Vec<_> = match &step.work {
+            Work::Chunks { read, process, write } => {
+                [read].into_iter().chain(process).chain([write]).map(part).collect()
+            }
+            Work::Tasklet(tasklet) => vec![part(tasklet)],
+        };
+        let totals: Vec<_> = step.totals.iter().map(|(name, text)| [name, &text.value]).collect();
+        let rule = json!([job.timezone.name(), parts, totals]).to_string();
+        let is_mentioned =
+            |name: &String| rule.contains(&format!(":{name}")) || rule.contains(&format!("{{{name}"));
+        let mentioned: Vec<_> = params.iter().filter(|(name, _)| is_mentioned(name)).collect();
+        Fingerprint { params: digest(&json!(mentioned).to_string()), rule: digest(&rule) }
+    }
+}
+
+/// What earlier executions left of a step.
+#[derive(Clone, Debug)]
+pub struct Past {
+    pub name: String,
+    pub fingerprint: Fingerprint,
+    /// Later steps were allowed to go ahead.
+    pub settled: bool,
+    /// Some chunk or call is known to have committed.
+    pub committed: bool,
+    /// It was cut off with no fence raised, so more may have committed than is known.
+    pub unfenced: bool,
+    /// It appended rows that a fresh start would append again.
+    pub appended: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Request<'a> {
+    /// Do this step, and those after it, afresh.
+    pub from: Option<&'a str>,
+    pub force: bool,
+}
+
+/// Gives the names of the steps whose past is set aside, or the reason why resuming is not safe.
+pub fn review(job: &Job, params: &Values, past: &[Past], request: &Request<'_>) -> Result<BTreeSet<String>> {
+    let from = request.from.map(|name| job.step_index(name)).transpose()?;
+    let mut afresh = BTreeSet::new();
+    for past in past {
+        let has_effect = past.committed || past.unfenced;
+        let Some(index) = job.flow().iter().position(|step| step.name == past.name) else {
+            if has_effect && past.name != Job::ON_FAILURE && !request.force {
+                return Err(refusal(past, "is missing from this job file", "put it back under its old name"));
+            }
+            afresh.insert(past.name.clone());
+            continue;
+        };
+        let (step, now) = (&job.steps[index], Fingerprint::of(job, &job.steps[index], params));
+        if from.is_some_and(|from| from == index || job.before(index).contains(&from)) {
+            if past.appended && !request.force {
+                return Err(Failure::invalid(format!(
+                    "step `{}` would append its rows a second time",
+                    past.name
+                ))
+                .on_line(step.line)
+                .advise("add --force if they have been removed, or if an earlier step removes them"));
+            }
+        } else if now.rule == past.fingerprint.rule && (past.settled || now.params == past.fingerprint.params)
+        {
+            continue;
+        } else if has_effect {
+            let change = if now.rule == past.fingerprint.rule {
+                "uses a parameter that has changed"
+            } else {
+                "has changed"
+            };
+            return Err(refusal(past, change, "put it back as it was").on_line(step.line));
+        } else if past.settled {
+            continue;
+        }
+        afresh.insert(past.name.clone());
+    }
+    Ok(afresh)
+}
+
+fn refusal(past: &Past, change: &str, mend: &str) -> Failure {
+    let effect =
+        if past.committed { "has already committed work" } else { "was cut off and may have committed work" };
+    Failure::invalid(format!("cannot resume: step `{}` {effect}, and {change}", past.name)).advise(format!(
+        "{mend}, redo it with `restart ID --with JOB --from STEP`, or begin a new instance with --again"
+    ))
+}

@@ -1,0 +1,270 @@
+//! One step of a job file.
+
+use std::{
+    num::{NonZeroU32, NonZeroU64},
+    str::FromStr,
+    time::Duration,
+};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+
+use crate::{Failure, Located, Node, Result, Tally, job::check_name, retry::Retry};
+
+pub const CHUNK_ROWS_MAX: u32 = 1_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub name: String,
+    pub line: u32,
+    pub work: Work,
+    /// Indexes of the steps that must end first.
+    pub after: Vec<usize>,
+    pub when: Option<Located<String>>,
+    pub expect: Vec<Located<String>>,
+    pub if_failed: IfFailed,
+    pub start_limit: Option<NonZeroU64>,
+    pub chunk: Option<u32>,
+    pub concurrency: Option<NonZeroU32>,
+    pub ordered: Option<bool>,
+    pub pool: String,
+    pub retry: Retry,
+    pub timeout: Option<Duration>,
+    pub skip_limit: SkipLimit,
+    pub on_shutdown: OnShutdown,
+    pub totals: IndexMap<String, Located<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Chunks { read: Component, process: Vec<Component>, write: Component },
+    Tasklet(Component),
+}
+
+/// A reader, processor, writer or tasklet. Its owner gives the options a meaning.
+#[derive(Clone, Debug)]
+pub struct Component {
+    pub kind: String,
+    pub line: u32,
+    pub options: Node,
+}
+
+impl<'de> Deserialize<'de> for Component {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::read_with(deserializer, |node| match node.entries() {
+            [(kind, options)] => {
+                Ok(Component { kind: kind.read()?, line: kind.line, options: options.clone() })
+            }
+            [] => Err(Failure::invalid("expected a kind and its options")
+                .advise("write it as, for example, `csv: { path: in.csv }` or `discard: {}`")),
+            [(first, _), (second, _), ..] => {
+                let (first, second_name) = (first.read::<String>()?, second.read::<String>()?);
+                Err(Failure::invalid(format!("`{second_name}` stands beside `{first}`")).on_line(second.line).advise(
+                    format!("indent it under `{first}` if it is an option, or give it its own `- ` if it is a processor"),
+                ))
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IfFailed {
+    #[default]
+    Fail,
+    Continue,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnShutdown {
+    #[default]
+    Finish,
+    Abort,
+}
+
+/// How many bad rows a step run may skip.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SkipLimit(pub u64);
+
+impl SkipLimit {
+    pub const UNLIMITED: SkipLimit = SkipLimit(i64::MAX as u64);
+}
+
+impl FromStr for SkipLimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<u64>() {
+            Ok(count) => Ok(SkipLimit(count.min(SkipLimit::UNLIMITED.0))),
+            Err(_) if text == "unlimited" => Ok(SkipLimit::UNLIMITED),
+            Err(_) => Err(format!("`{text}` is not a skip limit: give a count, or `unlimited`")),
+        }
+    }
+}
+
+/// A length of time, such as `500ms`, `30s`, `1h 30m` or `90d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const TEN_YEARS: Duration = Duration::from_hours(24 * 3650);
+        let exact = |span: jiff::Span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok();
+        let duration = text.parse().ok().and_then(exact).and_then(|signed| Duration::try_from(signed).ok());
+        let duration = duration.filter(|duration| *duration <= TEN_YEARS);
+        duration
+            .map(Span)
+            .ok_or_else(|| format!("`{text}` is not a length of time: write it as 500ms, 30s, 5m or 2h"))
+    }
+}
+
+macro_rules! try_from_string {
+    ($($name:ident)+) => {$(
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+    )+};
+}
+try_from_string!(SkipLimit Span);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Skip {
+    limit: SkipLimit,
+}
+
+/// A step as it is written, before its keys are checked against each other.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Written {
+    pub name: Option<Located<String>>,
+    read: Option<Component>,
+    #[serde(default)]
+    process: Vec<Component>,
+    write: Option<Component>,
+    sql: Option<Node>,
+    files: Option<Node>,
+    pub after: Option<Vec<Located<String>>>,
+    when: Option<Located<String>>,
+    #[serde(default)]
+    expect: Vec<Located<String>>,
+    #[serde(default)]
+    if_failed: IfFailed,
+    start_limit: Option<NonZeroU64>,
+    chunk: Option<Located<u32>>,
+    concurrency: Option<NonZeroU32>,
+    ordered: Option<bool>,
+    pool: Option<Located<String>>,
+    #[serde(default)]
+    retry: Retry,
+    timeout: Option<Span>,
+    skip: Option<Skip>,
+    #[serde(default)]
+    on_shutdown: OnShutdown,
+    #[serde(default)]
+    totals: IndexMap<String, Located<String>>,
+}
+
+impl Written {
+    pub(crate) fn into_step(mut self, name: String, line: u32, after: Vec<usize>) -> Result<Step> {
+        let work = self.work().map_err(|failure| failure.on_line(line))?;
+        if let Some(chunk) = self.chunk.as_ref().filter(|chunk| !(1..=CHUNK_ROWS_MAX).contains(&chunk.value))
+        {
+            return Err(Failure::invalid(format!("`chunk` must be from 1 to {CHUNK_ROWS_MAX} rows"))
+                .on_line(chunk.line));
+        }
+        for (total, text) in &self.totals {
+            check_name("total", total, "_", text.line)?;
+            if Tally::NAMES.contains(&total.as_str()) {
+                let failure = Failure::invalid(format!("every step already hands on `{total}`"));
+                return Err(failure.on_line(text.line).advise("give this total another name"));
+            }
+        }
+        if let Some(pool) = &self.pool {
+            check_name("pool", pool, "_-", pool.line)?;
+        }
+        Ok(Step {
+            name,
+            line,
+            work,
+            after,
+            when: self.when,
+            expect: self.expect,
+            if_failed: self.if_failed,
+            start_limit: self.start_limit,
+            chunk: self.chunk.map(|chunk| chunk.value),
+            concurrency: self.concurrency,
+            ordered: self.ordered,
+            pool: self.pool.map_or_else(|| Step::DEFAULT_POOL.to_owned(), |pool| pool.value),
+            retry: self.retry,
+            timeout: self.timeout.map(|span| span.0).filter(|timeout| !timeout.is_zero()),
+            skip_limit: self.skip.map(|skip| skip.limit).unwrap_or_default(),
+            on_shutdown: self.on_shutdown,
+            totals: self.totals,
+        })
+    }
+
+    fn work(&mut self) -> Result<Work> {
+        let tasklets = [("sql", self.sql.take()), ("files", self.files.take())];
+        let mut tasklets = tasklets.into_iter().filter_map(|(kind, options)| {
+            options.map(|options| Component { kind: kind.to_owned(), line: options.line, options })
+        });
+        match (self.read.take(), self.write.take(), tasklets.next(), tasklets.next()) {
+            (Some(read), Some(write), None, _) => {
+                Ok(Work::Chunks { read, process: std::mem::take(&mut self.process), write })
+            }
+            (None, None, Some(tasklet), None) => match self.key_for_chunks() {
+                Some(key) => {
+                    Err(Failure::invalid(format!("`{key}` has no meaning for a `{}` step", tasklet.kind))
+                        .advise("remove it, or move it to a step that has `read` and `write`"))
+                }
+                None => Ok(Work::Tasklet(tasklet)),
+            },
+            (Some(_), None, None, _) => Err(Failure::invalid("this step has `read` but no `write`")
+                .advise("add a writer, or `write: { discard: {} }`")),
+            (None, Some(_), None, _) => {
+                Err(Failure::invalid("this step has `write` but no `read`").advise("add a reader"))
+            }
+            (None, None, None, _) => Err(Failure::invalid("this step does nothing")
+                .advise("give it `read` and `write`, or `sql` or `files`")),
+            _ => Err(Failure::invalid("this step does two kinds of work").advise("split it into two steps")),
+        }
+    }
+
+    fn key_for_chunks(&self) -> Option<&'static str> {
+        let keys = [
+            ("process", !self.process.is_empty()),
+            ("chunk", self.chunk.is_some()),
+            ("concurrency", self.concurrency.is_some()),
+            ("ordered", self.ordered.is_some()),
+            ("skip", self.skip.is_some()),
+            ("totals", !self.totals.is_empty()),
+        ];
+        keys.into_iter().find_map(|(key, given)| given.then_some(key))
+    }
+}
+
+impl Step {
+    pub const DEFAULT_POOL: &str = "default";
+
+    /// The name of the stage that this step writes.
+    pub fn stage_written(&self) -> Option<&str> {
+        match &self.work {
+            Work::Chunks { write, .. } if write.kind == "stage" => write.options.text(),
+            _ => None,
+        }
+    }
+
+    pub fn is_tasklet(&self) -> bool {
+        matches!(self.work, Work::Tasklet(_))
+    }
+}

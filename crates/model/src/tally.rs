@@ -1,0 +1,148 @@
+//! What a chunk or a tasklet call reports, and how reports add up.
+
+use std::{cmp::Ordering, time::Duration};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Failure, Result, StepStatus, Type, Value, Values};
+
+/// `read = written + filtered + skipped` holds for every tally, and so for their sum.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub read: u64,
+    pub filtered: u64,
+    pub written: u64,
+    pub skipped: u64,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub totals: IndexMap<String, Total>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Total {
+    pub fold: Fold,
+    pub value: Value,
+}
+
+/// How two parts of a total are joined. A count is a sum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fold {
+    Sum,
+    Min,
+    Max,
+    /// The later value replaces the earlier, as for what a tasklet hands on.
+    Last,
+}
+
+impl Total {
+    fn join(&mut self, other: &Total) -> Result<()> {
+        let replace_if = |wanted| match other.value.compare(&self.value) {
+            Some(order) => order == wanted,
+            None => self.value.text.is_none(),
+        };
+        self.value = match self.fold {
+            Fold::Sum => self.value.plus(&other.value).map_err(|misfit| {
+                Failure::fatal(format!("a sum under `totals` {}", misfit.describe(Type::Numeric)))
+            })?,
+            Fold::Min if !replace_if(Ordering::Less) => return Ok(()),
+            Fold::Max if !replace_if(Ordering::Greater) => return Ok(()),
+            Fold::Min | Fold::Max | Fold::Last => other.value.clone(),
+        };
+        Ok(())
+    }
+}
+
+impl Tally {
+    /// What every step hands on, beside its totals.
+    pub const NAMES: [&str; 5] = ["status", "read", "filtered", "written", "skipped"];
+
+    pub fn add(&mut self, other: &Tally) -> Result<()> {
+        self.read += other.read;
+        self.filtered += other.filtered;
+        self.written += other.written;
+        self.skipped += other.skipped;
+        for (name, total) in &other.totals {
+            match self.totals.get_mut(name) {
+                Some(mine) => mine.join(total)?,
+                None => drop(self.totals.insert(name.clone(), total.clone())),
+            }
+        }
+        Ok(())
+    }
+
+    /// The values that a step with this tally hands on, such as `load.read`.
+    pub fn handed_on(&self, step: &str, status: StepStatus) -> Values {
+        let [read, filtered, written, skipped] =
+            [self.read, self.filtered, self.written, self.skipped].map(Value::count);
+        let standard =
+            Tally::NAMES.into_iter().zip([Value::text(status.as_str()), read, filtered, written, skipped]);
+        let totals = self.totals.iter().map(|(name, total)| (name.as_str(), total.value.clone()));
+        standard.chain(totals).map(|(name, value)| (format!("{step}.{name}"), value)).collect()
+    }
+}
+
+/// The report of one chunk or call. A target that can, stores it in the transaction that holds the data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The attempt that committed.
+    pub claim: Uuid,
+    pub tally: Tally,
+    #[serde(default, skip_serializing_if = "Progress::is_done")]
+    pub progress: Progress,
+}
+
+/// Whether a tasklet wants another call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    #[default]
+    Done,
+    /// `waiting` says what for, if the pause is spent waiting.
+    Again { state: serde_json::Value, after: Duration, waiting: Option<String> },
+}
+
+impl Progress {
+    fn is_done(&self) -> bool {
+        *self == Progress::Done
+    }
+}
+
+/// On what terms a target is written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    /// For people: `table settlements in shop`. Holds no secret.
+    pub target: String,
+    /// Exactly once, as opposed to at least once.
+    pub once: bool,
+    /// The outcome depends on the order of commits.
+    pub ordered: bool,
+    /// The rows in a chunk when the job does not say.
+    pub chunk_rows: u32,
+}
+
+impl Terms {
+    pub fn once(target: impl Into<String>) -> Terms {
+        Terms { target: target.into(), once: true, ordered: false, chunk_rows: 50_000 }
+    }
+
+    pub fn guarantee(&self) -> &'static str {
+        match (self.once, self.ordered) {
+            (true, false) => "exactly once",
+            (true, true) => "exactly once, in input order",
+            (false, false) => "at least once",
+            (false, true) => "at least once, in input order",
+        }
+    }
+}
+
+/// A rejected row, as it was read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Every column. All are null when the record could not be taken apart.
+    pub fields: IndexMap<String, Value>,
+    /// The text of a record that could not be taken apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<String>,
+}
