@@ -67,6 +67,11 @@ unpack() {
         dpkg-deb --extract "$archive" "$tree"
         rm "$archive"
     done
+    # Debian's launcher has its root written in, where Erlang's own reads ERL_ROOTDIR.
+    if exists "$tree/usr/lib/erlang/bin/erl"; then
+        # shellcheck disable=SC2016 # the launcher expands it
+        sed -i 's|ROOTDIR=/usr/lib/erlang$|ROOTDIR=$ERL_ROOTDIR|' "$tree"/usr/lib/erlang/bin/erl
+    fi
 }
 
 use_unpacked() {
@@ -78,7 +83,7 @@ use_unpacked() {
     for folder in "$tree"/usr/lib/*-linux-* "$tree"/lib/*-linux-*; do
         export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder"
     done
-    if [ -d "$tree/usr/lib/erlang/bin" ]; then
+    if exists "$tree/usr/lib/erlang/bin/erl"; then
         export ERL_ROOTDIR="$tree/usr/lib/erlang"
     fi
 }

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub struct Delivery {
     pub body: Vec<u8>,
     unacked: Box<dyn Unacked>,
-    slot: Option<OwnedSemaphorePermit>,
+    _slot: Option<OwnedSemaphorePermit>,
 }
 
 /// A queue's hold on a delivered message, which it puts back when dropped.
@@ -21,7 +21,7 @@ pub(crate) trait Unacked: Send + Sync {
 
 impl Delivery {
     pub(crate) fn new(body: Vec<u8>, unacked: impl Unacked + 'static) -> Self {
-        Self { body, unacked: Box::new(unacked), slot: None }
+        Self { body, unacked: Box::new(unacked), _slot: None }
     }
 
     /// Removes the message from its queue. If the broker was lost meanwhile, the message comes again.
@@ -44,7 +44,7 @@ pub(crate) fn at_most(
     let slots = Arc::new(Semaphore::new(limit.max(1).into()));
     stream::unfold((slots, deliveries.boxed()), async |(slots, mut deliveries)| {
         let slot = slots.clone().acquire_owned().await.ok();
-        let delivery = Delivery { slot, ..deliveries.next().await? };
+        let delivery = Delivery { _slot: slot, ..deliveries.next().await? };
         Some((delivery, (slots, deliveries)))
     })
     .boxed()

@@ -11,12 +11,13 @@ use lapin::{
     Acker, Channel, Consumer,
     options::{
         BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions, BasicRejectOptions,
+        QueueDeleteOptions,
     },
     types::FieldTable,
 };
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::link::{DEADLINE, Fault, Link, declare};
@@ -24,6 +25,9 @@ use crate::{Delivery, delivery::Unacked};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// When a queue is deleted and made again at once, the broker keeps its consumers but delivers them nothing, and
+/// does not say so. Hence a subscription that has been idle this long is replaced.
+const IDLE_LIFE: Duration = Duration::from_secs(10);
 
 /// What the consumers of one broker share: a connection, and whether its loss has been logged.
 pub(super) struct Consumers {
@@ -32,14 +36,14 @@ pub(super) struct Consumers {
 }
 
 struct Subscription {
-    channel: Channel,
+    channel: Arc<Channel>,
     consumer: Consumer,
 }
 
 struct Tag {
     acker: Acker,
     /// Closing the channel would put the message back, so each delivery keeps it open.
-    _channel: Channel,
+    _channel: Arc<Channel>,
 }
 
 impl Consumers {
@@ -58,25 +62,47 @@ impl Consumers {
         let mut pause = FIRST_PAUSE;
         while !out.is_closed() {
             let action = format!("consume queue {queue} of");
-            let error = match self.link.attempt(action, self.subscribe(&queue, prefetch)).await {
+            let began = Instant::now();
+            let subscribed = self.link.attempt(action, self.subscribe(&queue, prefetch)).await;
+            let unanswered = subscribed.is_err() && began.elapsed() >= DEADLINE;
+            let error = match subscribed {
                 Err(error) => error.to_string(),
                 Ok(mut subscription) => {
                     if self.lost.swap(false, Ordering::Relaxed) {
                         tracing::info!(event = "broker.back", queue, "the broker delivers again");
                     }
                     pause = FIRST_PAUSE;
-                    tokio::select! {
-                        fault = subscription.forward(&out) => fault.to_string(),
-                        () = out.closed() => return subscription.cancel(&out).await,
-                    }
+                    let fault = tokio::select! {
+                        fault = subscription.forward(&out) => fault,
+                        () = out.closed() => None,
+                    };
+                    let Some(fault) = fault else {
+                        subscription.cancel(&out).await;
+                        continue;
+                    };
+                    fault.to_string()
                 }
             };
             if !self.lost.swap(true, Ordering::Relaxed) {
                 tracing::warn!(event = "broker.lost", queue, error, "lost the broker; trying again");
             }
+            if unanswered {
+                let _ = timeout(3 * DEADLINE, self.delete_if_lifeless(&queue)).await;
+            }
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
+    }
+
+    /// A broker that crashes just after making a quorum queue brings it back with no leader, for good. Such a
+    /// queue looks empty and unused and never answers a consumer, and only deleting it mends it.
+    async fn delete_if_lifeless(&self, queue: &str) -> Result<(), Fault> {
+        let channel = self.link.connection().await?.create_channel().await?;
+        let found = declare(&channel, queue).await?;
+        if found.message_count() == 0 && found.consumer_count() == 0 {
+            channel.queue_delete(queue.into(), QueueDeleteOptions::default()).await?;
+        }
+        Ok(())
     }
 
     async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Subscription, Fault> {
@@ -85,27 +111,34 @@ impl Consumers {
         channel.basic_qos(prefetch, BasicQosOptions { global: false }).await?;
         let options = BasicConsumeOptions::default();
         let consumer = channel.basic_consume(queue.into(), "".into(), options, FieldTable::default()).await?;
-        Ok(Subscription { channel, consumer })
+        Ok(Subscription { channel: Arc::new(channel), consumer })
     }
 }
 
 impl Subscription {
-    /// Passes deliveries on until the subscription ends, and says why it did.
-    async fn forward(&mut self, out: &UnboundedSender<Delivery>) -> Fault {
+    /// Passes deliveries on until the subscription fails, or has been idle for too long.
+    async fn forward(&mut self, out: &UnboundedSender<Delivery>) -> Option<Fault> {
         loop {
-            match self.consumer.next().await {
+            let Ok(next) = timeout(IDLE_LIFE, self.consumer.next()).await else {
+                let none_in_hand = Arc::strong_count(&self.channel) == 1;
+                if none_in_hand {
+                    return None;
+                }
+                continue;
+            };
+            match next {
                 Some(Ok(message)) => {
                     let tag = Tag { acker: message.acker, _channel: self.channel.clone() };
                     // With nobody to receive it, it is dropped and so put back.
                     let _ = out.send(Delivery::new(message.data, tag));
                 }
-                Some(Err(error)) => return error.into(),
-                None => return "the broker ended the subscription".into(),
+                Some(Err(error)) => return Some(error.into()),
+                None => return Some("the broker ended the subscription".into()),
             }
         }
     }
 
-    /// Stops deliveries, and puts back those that were already on their way.
+    /// Stops deliveries, and passes on those that were already on their way.
     async fn cancel(mut self, out: &UnboundedSender<Delivery>) {
         let _ = timeout(DEADLINE, async {
             let _ = self.channel.basic_cancel(self.consumer.tag(), BasicCancelOptions::default()).await;

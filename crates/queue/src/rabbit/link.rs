@@ -1,13 +1,13 @@
 //! One connection to the broker, made again when needed, and the wording of its failures.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{fmt::Display, io, sync::Arc, time::Duration};
 
 use lapin::{
     Channel, Connection, ConnectionProperties, ErrorKind,
     options::QueueDeclareOptions,
     protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError},
-    types::{AMQPValue, FieldTable},
-    uri::{AMQPScheme, AMQPUri},
+    types::{AMQPValue, FieldTable, ShortString},
+    uri::AMQPUri,
 };
 use tokio::sync::Mutex;
 
@@ -28,14 +28,11 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(url: &str, name: &'static str) -> Result<Self, Error> {
-        let refusal = |message: &str| Error { message: message.into(), refusal: true };
         // The parser's own message may quote the password.
-        let mut uri: AMQPUri = url.parse().map_err(|_| {
-            refusal("the broker's URL is not of the form amqp://USER:PASSWORD@HOST:PORT/VHOST")
+        let mut uri: AMQPUri = url.parse().map_err(|_| Error {
+            message: "the broker's URL is not of the form amqp://USER:PASSWORD@HOST:PORT/VHOST".into(),
+            refusal: true,
         })?;
-        if uri.scheme == AMQPScheme::AMQPS {
-            return Err(refusal("this build has no TLS for the broker: use an amqp:// URL"));
-        }
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
@@ -63,7 +60,8 @@ impl Link {
         tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(silence).map_err(|fault| {
             let (host, port) = (&self.uri.authority.host, self.uri.authority.port);
             let refusal = fault.downcast_ref().is_some_and(is_refusal);
-            let advice = if refusal { " (check the URL's user, password and virtual host)" } else { "" };
+            let advice =
+                if refusal { " (check the URL's scheme, user, password and virtual host)" } else { "" };
             Error {
                 message: format!("cannot {action} the broker at {host}:{port}: {fault}{advice}"),
                 refusal,
@@ -73,19 +71,24 @@ impl Link {
 }
 
 fn is_refusal(error: &lapin::Error) -> bool {
-    let ErrorKind::ProtocolError(error) = error.kind() else { return false };
-    matches!(
-        error.kind(),
-        AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)
-    )
+    match error.kind() {
+        ErrorKind::ProtocolError(error) => matches!(
+            error.kind(),
+            AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)
+                | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)
+        ),
+        // An amqps:// URL in a build without TLS.
+        ErrorKind::IOError(error) => error.kind() == io::ErrorKind::Unsupported,
+        _ => false,
+    }
 }
 
-/// Makes the queue if it is missing, and returns how many messages wait in it.
-pub(super) async fn declare(channel: &Channel, queue: &str) -> Result<u32, Fault> {
+/// Makes the queue if it is missing.
+pub(super) async fn declare(channel: &Channel, queue: &str) -> Result<lapin::Queue, Fault> {
     let mut arguments = FieldTable::default();
     arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
     // RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and 3 has no value for "never".
     arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
-    let name = lapin::types::ShortString::try_new(queue)?;
-    Ok(channel.queue_declare(name, QueueDeclareOptions::durable(), arguments).await?.message_count())
+    let name = ShortString::try_new(queue)?;
+    Ok(channel.queue_declare(name, QueueDeclareOptions::durable(), arguments).await?)
 }

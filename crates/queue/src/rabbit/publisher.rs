@@ -53,7 +53,7 @@ impl Publisher {
         let exchange = async {
             let _turn = self.turns.acquire().await?;
             let lane = self.lane().await?;
-            let depth = declare(&lane.channel, queue).await?;
+            let depth = declare(&lane.channel, queue).await?.message_count();
             self.idle.lock().await.push(lane);
             Ok(depth)
         };
