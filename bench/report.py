@@ -28,8 +28,9 @@ def verdicts(workload: Workload, runner: str, medians: dict[str, float]) -> Iter
                 yield f"  {runner:<7}{kind:<7}unknown {bar.runner} did not run"
                 continue
             ours, theirs = medians[runner], medians[bar.runner]
-            verdict = "holds" if bar.holds(ours, theirs) else "MISSED"
-            yield f"  {runner:<7}{kind:<7}{verdict:<8}{bar.describe(ours, theirs)}"
+            verdict = "holds" if theirs / ours >= bar.speed else "MISSED"
+            ratio = f"{theirs / ours:.2f}x its speed" if bar.speed >= 1 else f"{ours / theirs:.2f}x its time"
+            yield f"  {runner:<7}{kind:<7}{verdict:<8}{bar.words}: {ratio}"
 
 
 def costs(samples: list[Sample]) -> Iterator[str]:

@@ -4,39 +4,28 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Faster:
-    """Batchline must be at least `times` as fast as the runner."""
+class Bar:
+    """The speed that Batchline must reach, as a multiple of another runner's."""
 
-    times: float
     runner: str
-
-    def holds(self, ours: float, theirs: float) -> bool:
-        return theirs / ours >= self.times
-
-    def describe(self, ours: float, theirs: float) -> str:
-        return f"{self.times:g}x {self.runner}: {theirs / ours:.2f}x"
+    speed: float
+    words: str
 
 
-@dataclass(frozen=True)
-class Within:
-    """Batchline may take at most `times` as long as the runner."""
+def faster(times: float, runner: str) -> Bar:
+    return Bar(runner, times, f"{times:g}x {runner}")
 
-    times: float
-    runner: str
 
-    def holds(self, ours: float, theirs: float) -> bool:
-        return ours / theirs <= self.times
-
-    def describe(self, ours: float, theirs: float) -> str:
-        return f"within {self.times:g}x of {self.runner}: {ours / theirs:.2f}x"
+def within(times: float, runner: str) -> Bar:
+    return Bar(runner, 1 / times, f"within {times:g}x of the {runner}")
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     rows: int
-    targets: tuple[Faster | Within, ...]
-    goals: tuple[Faster | Within, ...]
+    targets: tuple[Bar, ...]
+    goals: tuple[Bar, ...]
     # One row in this many is refused by the table.
     bad_every: int = 0
     # What each of the floor's two psql sessions runs, with its half of the result on standard input.
@@ -51,18 +40,18 @@ WORKLOADS = {
         Workload(
             "load",
             2_000_000,
-            targets=(Faster(4, "stock"), Within(1.25, "floor")),
-            goals=(Faster(2, "expert"),),
+            targets=(faster(4, "stock"), within(1.25, "floor")),
+            goals=(faster(2, "expert"),),
             floor=(r"\copy settlements FROM pstdin (FORMAT binary)",),
         ),
         Workload(
-            "dirty", 200_000, targets=(Faster(8, "stock"),), goals=(Faster(10, "expert"),), bad_every=1000
+            "dirty", 200_000, targets=(faster(8, "stock"),), goals=(faster(10, "expert"),), bad_every=1000
         ),
         Workload(
             "small",
             200_000,
-            targets=(Faster(2, "stock"),),
-            goals=(Faster(2, "expert"),),
+            targets=(faster(2, "stock"),),
+            goals=(faster(2, "expert"),),
             peer_uses_broker=True,
         ),
     )
