@@ -1,0 +1,128 @@
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind},
+    path::{Component, Path, PathBuf},
+};
+
+use batchline_api::{Failure, Located, Node, Resource, Result, expand_variables, suggest};
+use serde::Deserialize;
+
+/// Where a job's files are. Every path that it takes or gives is relative to its root.
+#[derive(Debug)]
+pub struct Folder {
+    root: PathBuf,
+    confined: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    root: Located<String>,
+}
+
+impl Resource for Folder {
+    const KIND: &str = "files";
+
+    fn build(_name: &str, options: &Node, folder: &Path) -> Result<Folder> {
+        let Options { root } = options.read()?;
+        let expanded = expand_variables(&root)?;
+        if expanded.is_empty() || expanded.contains("://") {
+            return Err(Failure::fatal("`root` is not the path of a folder")
+                .on_line(root.line)
+                .advise("name a local or mounted folder, or `.` for the one that holds this file"));
+        }
+        Ok(Folder { root: Path::new(".").join(folder).join(expanded), confined: true })
+    }
+}
+
+impl Folder {
+    /// For a job that its author runs: paths start from `dir`, and may lead anywhere.
+    pub fn unconfined(dir: impl AsRef<Path>) -> Folder {
+        Folder { root: Path::new(".").join(dir), confined: false }
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.confined
+    }
+
+    /// Refuses a path whose very text leaves the root.
+    pub(super) fn check(&self, path: &str) -> Result<()> {
+        let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if self.confined && !Path::new(path).components().all(stays) {
+            return Err(Failure::invalid(format!("the path `{path}` leaves its folder"))
+                .advise("write it relative to the resource's `root`, with no `..`"));
+        }
+        Ok(())
+    }
+
+    /// Where something stands on this machine, or `None` if it does not exist.
+    pub(super) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
+        self.check(path)?;
+        let real = match self.root.join(path).canonicalize() {
+            Ok(real) => real,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(Failure::fatal(format!("cannot reach `{path}`: {error}"))),
+        };
+        let root = || self.root.canonicalize().map_err(|error| read_failure(".", &error));
+        if self.confined && !real.starts_with(root()?) {
+            return Err(Failure::fatal(format!("`{path}` leaves its folder by a symbolic link"))
+                .advise("put the file itself under the resource's `root`"));
+        }
+        Ok(Some(real))
+    }
+
+    /// Opens a file that the step has already found.
+    pub fn open(&self, path: &str) -> Result<File> {
+        let real = self.locate(path)?.ok_or_else(|| {
+            Failure::fatal(format!("this worker cannot see the file `{path}`")).advise(
+                "put it back if it was moved, and give every worker the same folder as the resource's `root`",
+            )
+        })?;
+        // Asked first, since opening a pipe waits for its other end.
+        if !real.is_file() {
+            return Err(Failure::fatal(format!("`{path}` is not a regular file"))
+                .advise("name a file, or the files in a folder with a pattern such as `folder/*.csv`"));
+        }
+        File::open(real).map_err(|error| read_failure(path, &error))
+    }
+
+    /// The names in a folder, in order. There are none in what is not a folder.
+    pub(super) fn list(&self, dir: &str) -> Result<Vec<String>> {
+        let Some(real) = self.locate(dir)?.filter(|real| real.is_dir()) else { return Ok(Vec::new()) };
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+        let names = fs::read_dir(real).and_then(|entries| entries.map(name).collect::<io::Result<Vec<_>>>());
+        let mut names = names.map_err(|error| read_failure(dir, &error))?;
+        names.sort();
+        Ok(names)
+    }
+
+    /// Advice for a path that does not exist, about the first part of it that is missing.
+    pub(super) fn advice_on_missing(&self, path: &str) -> Result<String> {
+        let mut dir = String::new();
+        if self.locate(&dir)?.is_none() {
+            return Ok("the resource's `root` does not exist on this worker".to_owned());
+        }
+        for part in path.split_inclusive('/') {
+            if self.locate(&format!("{dir}{part}"))?.is_none() {
+                let near: Vec<_> = self.list(&dir)?.iter().map(|name| format!("{dir}{name}")).collect();
+                if near.is_empty() {
+                    break;
+                }
+                return Ok(suggest(&format!("{dir}{}", part.trim_end_matches('/')), near));
+            }
+            dir.push_str(part);
+        }
+        Ok("its folder holds no file".to_owned())
+    }
+}
+
+pub fn read_failure(path: &str, error: &io::Error) -> Failure {
+    let message = format!("cannot read `{path}`: {error}");
+    match error.kind() {
+        ErrorKind::PermissionDenied => Failure::fatal(message).advise("let the worker's user read it"),
+        ErrorKind::NotFound => Failure::fatal(message),
+        _ => Failure::transient(message),
+    }
+}
