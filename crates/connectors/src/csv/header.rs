@@ -184,7 +184,7 @@ impl<'a> Head<'a> {
             return Err(refuse(message).advise(encoding::ADVICE));
         }
         let fits = |row: &&Row| row.filled <= header.filled && row.fields.len() >= header.filled;
-        let is_doubtful = header.fields.len() == 1 || 2 * rows.iter().filter(fits).count() < rows.len();
+        let is_doubtful = header.filled == 1 || 2 * rows.iter().filter(fits).count() < rows.len();
         if is_doubtful && let Some(row) = samples.iter().find_map(|it| table_start(&it.rows, header.filled)) {
             let message = format!("this looks like a title: line {} has {} fields", row.line, row.filled);
             return Err(
@@ -202,13 +202,15 @@ impl<'a> Head<'a> {
     }
 }
 
-/// A later row that is wider than the first, has no empty field, and is as wide as most of those below it.
+/// A later row of another width than the first, which reads as names and is as wide as most rows below it.
 fn table_start(rows: &[Row], first_width: usize) -> Option<&Row> {
     (1..rows.len()).find_map(|index| {
         let (row, below) = (&rows[index], &rows[index + 1..]);
         let agreeing = below.iter().filter(|it| it.fields.len() == row.fields.len()).count();
-        let could_be_header = row.filled > first_width && names::check(&row.fields[..row.filled]).is_ok();
-        (could_be_header && 2 * agreeing > below.len() && agreeing >= index.min(4)).then_some(row)
+        let has_words = row.fields[..row.filled].iter().all(|field| field.contains(char::is_alphabetic));
+        let could_be_header = has_words && row.filled > 1 && row.filled != first_width;
+        // The further down it stands, the more rows must bear it out.
+        (could_be_header && 2 * agreeing > below.len() && agreeing + 1 >= index.min(4)).then_some(row)
     })
 }
 

@@ -59,8 +59,10 @@ pub fn respell(text: &str, ty: Type, zone: &Zone, column: &str) -> Result<String
 }
 
 pub fn respell_by_format(text: &str, format: &str, ty: Type, zone: &Zone) -> Result<String, String> {
-    let parts = parse_format(text, format, ty, zone);
-    assemble(&parts.map_err(|_| format!("is not a valid {ty} in the format \"{format}\""))?, ty, zone)
+    // `%Y` would take the 26 of 01/02/26 for the year 26.
+    let has_whole_year = |parts: &Parts| !parts.date.starts_with('0') || text.contains(&parts.date[..4]);
+    let parts = parse_format(text, format, ty, zone).ok().filter(has_whole_year);
+    assemble(&parts.ok_or_else(|| format!("is not a valid {ty} in the format \"{format}\""))?, ty, zone)
 }
 
 pub fn check_format(format: &str, ty: Type) -> Result<(), String> {
