@@ -110,13 +110,42 @@ pub fn write_numeric(out: &mut String, value: &BigDecimal) {
 
 /// The shortest digits that read back the same, with an exponent where Postgres would use one.
 pub fn write_float<T: LowerExp + std::fmt::Display + Into<f64> + Copy>(out: &mut String, value: T) {
-    let exponent_from = if size_of::<T>() == size_of::<f32>() { 6 } else { 15 };
-    let scientific = format!("{value:e}");
+    let is_real = size_of::<T>() == size_of::<f32>();
+    let exponent_from = if is_real { 6 } else { 15 };
+    let shortest = format!("{value:e}");
+    let corrected = postgres_digits(&shortest, value.into(), is_real);
+    let scientific = corrected.as_ref().unwrap_or(&shortest);
     let parts =
         scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)));
     let _ = match parts {
         None => out.write_str(&scientific.replace("inf", "Infinity")),
-        Some((_, power)) if (-4..exponent_from).contains(&power) => write!(out, "{value}"),
-        Some((digits, power)) => write!(out, "{digits}e{power:+03}"),
+        Some((digits, power)) if !(-4..exponent_from).contains(&power) => write!(out, "{digits}e{power:+03}"),
+        Some(_) => match corrected.as_deref().map(parse_numeric) {
+            Some(Ok(exact)) => exact.write_plain_string(out),
+            _ => write!(out, "{value}"),
+        },
     };
+}
+
+/// Postgres's digits, where they differ from Rust's. Between two as near it takes the even one, and it
+/// takes none that lie just halfway to the next float, as 1e23 does.
+fn postgres_digits(shortest: &str, value: f64, is_real: bool) -> Option<String> {
+    let may_be_halfway = value.abs() >= if is_real { 2_f64.powi(24) } else { 2_f64.powi(53) };
+    // A tie needs a value whose exact decimal is short, and so a whole number of small binary steps.
+    let may_tie = value.fract() != 0.0 && (value * 2_f64.powi(26)).fract() == 0.0;
+    if !(value.is_finite() && (may_be_halfway || may_tie)) {
+        return None;
+    }
+    let reads_back =
+        |text: &str| if is_real { text.parse() == Ok(value as f32) } else { text.parse() == Ok(value) };
+    let is_inside = |text: &String| {
+        let nudged =
+            |by| parse_numeric(text).is_ok_and(|it| reads_back(&(it + BigDecimal::new(by, 3)).to_string()));
+        if may_be_halfway { nudged(1.into()) && nudged((-1).into()) } else { reads_back(text) }
+    };
+    let places = shortest.bytes().take_while(|byte| *byte != b'e').filter(u8::is_ascii_digit).count() - 1;
+    let rounded = |places: usize| format!("{value:.places$e}");
+    let mut candidates =
+        [rounded(places), shortest.to_owned()].into_iter().chain((places + 1..17).map(rounded));
+    candidates.find(is_inside).filter(|digits| digits != shortest)
 }
