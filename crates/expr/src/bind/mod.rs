@@ -2,7 +2,7 @@
 
 mod calls;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use arrow_array::{Array, StringArray, cast::AsArray};
 use arrow_schema::Fields;
@@ -14,10 +14,12 @@ use crate::{
         cast,
         compare::{self, Comparison},
     },
-    kernel::{Kernel, Series, filled},
+    kernel::{Kernel, Series, filled, text_bytes},
     syntax::{Expr, Name},
     ty::*,
 };
+
+const CONSTANT_BYTES_MAX: usize = 64 << 20;
 
 /// An exact match, or else the one column that differs from an unquoted name only in letter case.
 pub fn find_column(fields: &Fields, name: &Name) -> Result<usize> {
@@ -43,13 +45,15 @@ pub struct Binder<'a> {
     scope: &'a Scope,
     /// With bound values a constant that fails may be guarded, as in `case when :n > 0 then 1 / :n end`.
     has_values: bool,
+    /// The text of all the constants worked out so far.
+    folded_bytes: Cell<usize>,
     /// The columns that were met, in order.
     pub used: RefCell<Vec<usize>>,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(fields: &'a Fields, scope: &'a Scope, has_values: bool) -> Self {
-        Binder { fields, scope, has_values, used: RefCell::default() }
+        Binder { fields, scope, has_values, folded_bytes: Cell::new(0), used: RefCell::default() }
     }
 
     pub fn bind(&self, expr: &Expr) -> Result<Typed> {
@@ -135,6 +139,13 @@ impl<'a> Binder<'a> {
         }
         let mut evaluator = Evaluator::new(&[], self.scope);
         let series = evaluator.eval(&typed, &filled(true, 1))?;
+        self.folded_bytes.set(self.folded_bytes.get() + text_bytes(&series.array));
+        if self.folded_bytes.get() > CONSTANT_BYTES_MAX {
+            return Err(Failure::invalid(format!(
+                "the constants make more than {CONSTANT_BYTES_MAX} bytes of text"
+            ))
+            .advise("repeat or pad less"));
+        }
         match evaluator.faults.pop_first() {
             None => Ok(constant(Series { scalar: true, ..series })),
             Some((_, reason)) if must_succeed => Err(Failure::invalid(reason).advise("correct the constant")),

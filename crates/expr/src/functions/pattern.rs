@@ -4,7 +4,11 @@
 
 use std::fmt::Write;
 
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::{
+    ArrayRef,
+    cast::AsArray,
+    types::{Date32Type, TimestampMicrosecondType},
+};
 use arrow_buffer::BooleanBuffer;
 use batchline_api::{
     Result, quote,
@@ -16,7 +20,7 @@ use super::{
     text::check_size,
     time,
 };
-use crate::kernel::{Answer, Call, Fault, Row};
+use crate::kernel::{Answer, Call, Fault, Row, narrow};
 
 const MONTHS: [&str; 12] = [
     "January",
@@ -116,11 +120,18 @@ fn take_piece<'a>(pattern: &mut &'a str) -> Answer<Piece<'a>> {
 }
 
 fn pieces(mut pattern: &str) -> Answer<Vec<Piece<'_>>> {
+    check_size(pattern.len())?;
     std::iter::from_fn(|| (!pattern.is_empty()).then(|| take_piece(&mut pattern))).collect()
 }
 
 pub fn check_for_writing(pattern: &str) -> Answer<()> {
     pieces(pattern).map(drop)
+}
+
+/// The pieces of a pattern that is the same for all rows.
+fn constant<'a>(call: &Call<'a>, parse: fn(&str) -> Answer<Vec<Piece<'_>>>) -> Option<Vec<Piece<'a>>> {
+    let patterns = Some(&call.args[1]).filter(|patterns| patterns.scalar)?;
+    parse(patterns.array.as_string::<i32>().value(0)).ok()
 }
 
 /// An empty pattern gives null.
@@ -129,13 +140,10 @@ pub fn to_char(call: &mut Call) -> Result<ArrayRef> {
     let given = BooleanBuffer::collect_bool(call.len(), |row| {
         !patterns.value(if scalar { 0 } else { row }).is_empty()
     });
-    let constant = (scalar && patterns.is_valid(0)).then(|| pieces(patterns.value(0)).ok()).flatten();
+    let constant = constant(call, pieces);
     call.texts(&call.strict() & &given, |row, out| match &constant {
         Some(pieces) => write(out, time::wall(row, 0)?, pieces),
-        None => {
-            check_size(row.text(1).len())?;
-            write(out, time::wall(row, 0)?, &pieces(row.text(1))?)
-        }
+        None => write(out, time::wall(row, 0)?, &pieces(row.text(1))?),
     })
 }
 
@@ -228,10 +236,26 @@ pub fn check_for_reading(pattern: &str) -> Answer<()> {
     pieces_to_read(pattern).map(drop)
 }
 
+pub fn to_date(call: &mut Call) -> Result<ArrayRef> {
+    let constant = constant(call, pieces_to_read);
+    Ok(call.primitive::<Date32Type>(|row| narrow(read(row, constant.as_deref())?.div_euclid(MICROS_PER_DAY))))
+}
+
+pub fn to_timestamp(call: &mut Call) -> Result<ArrayRef> {
+    let constant = constant(call, pieces_to_read);
+    Ok(call.primitive::<TimestampMicrosecondType>(|row| {
+        time::in_range(row.scope.zone.instant_of(read(row, constant.as_deref())?)?)
+    }))
+}
+
 /// The clock time that the first argument gives by the pattern in the second.
-pub fn read(row: &Row) -> Answer<i64> {
+fn read(row: &Row, constant: Option<&[Piece]>) -> Answer<i64> {
     let (text, pattern) = (row.text(0), row.text(1));
-    read_wall(text.trim_ascii(), &pieces_to_read(pattern)?).ok_or_else(|| {
+    let wall = match constant {
+        Some(pieces) => read_wall(text.trim_ascii(), pieces),
+        None => read_wall(text.trim_ascii(), &pieces_to_read(pattern)?),
+    };
+    wall.ok_or_else(|| {
         Fault::Other(format!("{} is not a valid date of the form {}", quote(text), quote(pattern)))
     })
 }

@@ -68,13 +68,8 @@ pub const FORMS: &[Overload] = &[
     ),
     form("to_char", &[TIMESTAMP, TEXT], TEXT, Whole(pattern::to_char)),
     form("to_char", &[TIMESTAMPTZ, TEXT], TEXT, Whole(pattern::to_char)),
-    form("to_date", &[TEXT; 2], DATE, Int(|row| Ok(pattern::read(row)?.div_euclid(MICROS_PER_DAY)))),
-    form(
-        "to_timestamp",
-        &[TEXT; 2],
-        TIMESTAMPTZ,
-        Int(|row| Ok(row.scope.zone.instant_of(pattern::read(row)?)?)),
-    ),
+    form("to_date", &[TEXT; 2], DATE, Whole(pattern::to_date)),
+    form("to_timestamp", &[TEXT; 2], TIMESTAMPTZ, Whole(pattern::to_timestamp)),
     form("to_timestamp", &[DOUBLE], TIMESTAMPTZ, Int(from_epoch)),
 ];
 

@@ -105,7 +105,7 @@ impl Depth {
     fn binary(self, left: &Sql, op: &Binary, right: &Sql) -> Result<Expr> {
         if let Some(how) = comparison(op) {
             if matches!(left, Sql::BinaryOp { op, .. } if comparison(op).is_some()) {
-                return Err(Failure::invalid("comparisons do not chain").advise("write a < b and b < c"));
+                return Err(chained());
             }
             return self.compare(how, left, right);
         }
@@ -164,6 +164,7 @@ impl Depth {
     }
 
     fn test(self, tree: &Sql) -> Result<Expr> {
+        refuse_chain(tree)?;
         let is = |operand, truth| {
             Ok(Expr::Compare(Comparison::Same, Box::new([self.expr(operand)?, boolean(truth)])))
         };
@@ -232,6 +233,36 @@ impl Depth {
             _ => Err(refusal(tree)),
         }
     }
+}
+
+fn chained() -> Failure {
+    Failure::invalid("comparisons do not chain").advise("add brackets, or write a < b and b < c")
+}
+
+/// Postgres does not let a test follow another of its own rank, where the parser groups them leftwards.
+fn refuse_chain(tree: &Sql) -> Result<()> {
+    let chains = match tree {
+        Sql::Between { expr, .. }
+        | Sql::In { expr, .. }
+        | Sql::Like { expr, .. }
+        | Sql::ILike { expr, .. } => {
+            matches!(**expr, Sql::Between { .. } | Sql::Like { .. } | Sql::ILike { .. })
+        }
+        Sql::IsNull(left)
+        | Sql::IsNotNull(left)
+        | Sql::IsTrue(left)
+        | Sql::IsNotTrue(left)
+        | Sql::IsFalse(left)
+        | Sql::IsNotFalse(left)
+        | Sql::IsUnknown(left)
+        | Sql::IsNotUnknown(left)
+        | Sql::IsDistinctFrom(left, _)
+        | Sql::IsNotDistinctFrom(left, _) => {
+            matches!(**left, Sql::IsDistinctFrom(..) | Sql::IsNotDistinctFrom(..))
+        }
+        _ => false,
+    };
+    if chains { Err(chained()) } else { Ok(()) }
 }
 
 /// Names a construct without printing it, since printing recurses.

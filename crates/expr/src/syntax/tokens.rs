@@ -3,7 +3,8 @@
 use batchline_api::{Failure, Result};
 use sqlparser::{
     dialect::PostgreSqlDialect,
-    tokenizer::{Token, Tokenizer},
+    keywords::Keyword,
+    tokenizer::{Token, Tokenizer, Word},
 };
 
 use super::{malformed, not_offered, too_large};
@@ -32,6 +33,10 @@ pub fn read(text: &str) -> Result<(Vec<Token>, Vec<String>)> {
                 }
             }
             Token::CustomBinaryOperator(operator) => tokens.extend(split_sign(operator)?),
+            // The parser would read `interval - 1` as a literal.
+            Token::Word(word) if word.keyword == Keyword::INTERVAL && is_column(tokens.last(), rest) => {
+                tokens.push(Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() }));
+            }
             other => tokens.push(checked(other, rest)?.clone()),
         }
     }
@@ -45,6 +50,13 @@ pub fn read(text: &str) -> Result<(Vec<Token>, Vec<String>)> {
 
 fn tokenize(text: &str) -> Result<Vec<Token>> {
     Tokenizer::new(&PostgreSqlDialect {}, text).tokenize().map_err(|error| malformed(&error.message))
+}
+
+/// Whether a type's name stands neither in a cast nor before a literal.
+fn is_column(before: Option<&Token>, rest: &[Token]) -> bool {
+    let after = rest.iter().find(|token| !matches!(token, Token::Whitespace(_)));
+    !matches!(before, Some(Token::DoubleColon | Token::Word(Word { keyword: Keyword::AS, .. })))
+        && !matches!(after, Some(Token::SingleQuotedString(_) | Token::Number(..) | Token::Colon))
 }
 
 fn value_name(rest: &mut &[Token]) -> Result<String> {

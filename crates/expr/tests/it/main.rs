@@ -1,0 +1,7 @@
+mod forms;
+mod limits;
+mod postgres;
+mod processors;
+mod samples;
+mod support;
+mod totals;
