@@ -19,7 +19,7 @@ use super::{
 use crate::files::Input;
 
 /// Small enough to stay in the processor's cache between the read and the scan.
-const READ_BYTES: usize = 128 << 10;
+const READ_BYTES: usize = 256 << 10;
 
 pub fn reader(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Source>> {
     reader_with_read_size(options, setup, READ_BYTES)

@@ -126,3 +126,11 @@ fn an_unconfined_folder_takes_any_path() {
     assert_eq!(find(&resources, "path: '{load.name}'", absolute).unwrap(), [absolute]);
     assert_eq!(find(&resources, &pattern, "").unwrap(), [absolute]);
 }
+
+#[test]
+fn a_root_takes_variables() {
+    let config = "resources: { cases: { files: { root: '${CARGO_MANIFEST_DIR}/../../cases' } } }";
+    let mut resources = Resources::parse(config, "batchline.yaml".as_ref()).unwrap();
+    resources.offer::<Folder>();
+    assert_eq!(find(&resources, "path: csv-bom-*/*.csv", "").unwrap(), ["csv-bom-crlf/input.csv"]);
+}

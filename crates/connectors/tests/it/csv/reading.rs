@@ -1,6 +1,6 @@
 use std::fs;
 
-use batchline_api::Kind;
+use batchline_api::{Kind, Type, spelling_of};
 
 use super::{Reader, assert_mentions, folder_with, load, now, rows, write};
 
@@ -168,4 +168,16 @@ fn the_survey_estimates_the_records() {
     let dir = folder_with(format!("id,v\n{}", "1,abc\n".repeat(50_000)));
     let reader = Reader::new(dir.path(), "", 10, 64).unwrap();
     assert_eq!(now(reader.source.survey(&reader.cx)).unwrap().rows_estimate, Some(50_000));
+}
+
+#[test]
+fn a_text_column_carries_its_spelling_to_the_writer() {
+    let dir = folder_with("id;price\n1;1.234\n");
+    let reader = Reader::new(dir.path(), "columns: { id: integer }", 10, 64).unwrap();
+    let survey = now(reader.source.survey(&reader.cx)).unwrap();
+    let spec = &survey.partitions[0].spec;
+    let read = now(reader.source.read(&reader.cx, spec, &reader.split(spec, None).0[0].0.bounds)).unwrap();
+    assert_eq!(survey.schemas, [read.rows.batch.schema()]);
+    let decoded = reader.source.decode(&reader.cx, read.rows).unwrap().rows.batch.schema();
+    assert!(!spelling_of(decoded.field(1)).trusts_strict(Type::Numeric));
 }
