@@ -33,8 +33,7 @@ pub fn read(text: &str) -> Result<(Vec<Token>, Vec<String>)> {
                 }
             }
             Token::CustomBinaryOperator(operator) => tokens.extend(split_sign(operator)?),
-            // The parser would read `interval - 1` as a literal.
-            Token::Word(word) if word.keyword == Keyword::INTERVAL && is_column(tokens.last(), rest) => {
+            Token::Word(word) if is_column(word.keyword, tokens.last(), rest) => {
                 tokens.push(Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() }));
             }
             other => tokens.push(checked(other, rest)?.clone()),
@@ -52,11 +51,17 @@ fn tokenize(text: &str) -> Result<Vec<Token>> {
     Tokenizer::new(&PostgreSqlDialect {}, text).tokenize().map_err(|error| malformed(&error.message))
 }
 
-/// Whether a type's name stands neither in a cast nor before a literal.
-fn is_column(before: Option<&Token>, rest: &[Token]) -> bool {
-    let after = rest.iter().find(|token| !matches!(token, Token::Whitespace(_)));
-    !matches!(before, Some(Token::DoubleColon | Token::Word(Word { keyword: Keyword::AS, .. })))
-        && !matches!(after, Some(Token::SingleQuotedString(_) | Token::Number(..) | Token::Colon))
+/// Whether a word that the parser would take for the start of a literal or a call names a column here.
+fn is_column(keyword: Keyword, before: Option<&Token>, rest: &[Token]) -> bool {
+    let after = || rest.iter().find(|token| !matches!(token, Token::Whitespace(_)));
+    match keyword {
+        Keyword::TRIM => after() != Some(&Token::LParen),
+        Keyword::INTERVAL => {
+            !matches!(before, Some(Token::DoubleColon | Token::Word(Word { keyword: Keyword::AS, .. })))
+                && !matches!(after(), Some(Token::SingleQuotedString(_) | Token::Number(..) | Token::Colon))
+        }
+        _ => false,
+    }
 }
 
 fn value_name(rest: &mut &[Token]) -> Result<String> {

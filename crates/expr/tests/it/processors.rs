@@ -63,8 +63,8 @@ async fn columns_are_dropped_selected_and_renamed() {
 
 #[tokio::test]
 async fn everyday_words_are_column_names() {
-    let words =
-        "date time timestamp text year value name type key position count end order interval left trim";
+    let words = "date time timestamp text year value name type key position count end order interval left trim \
+        floor ceil extract substring convert overlay";
     for word in words.split(' ') {
         let (cx, input) = (Cx::detached(Scope::default()), rows(&[(word, "integer", &["5"])]));
         let set = compute(&format!("{word} - 1 + abs({word})"), &cx, &input).await;
