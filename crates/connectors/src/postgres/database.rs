@@ -1,0 +1,131 @@
+//! The `postgres` resource and its idle connections.
+
+use std::{
+    io,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::{Duration, Instant},
+};
+
+use batchline_api::{Failure, Located, Node, Resource, Result, expand_variables};
+use serde::Deserialize;
+use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
+
+use super::error;
+
+const CONNECT_TIME_MAX: Duration = Duration::from_secs(15);
+const IDLE_TIME_MAX: Duration = Duration::from_secs(30);
+
+/// A database that jobs may use. It connects when first needed, and its clones share their connections.
+#[derive(Clone)]
+pub struct Database(Arc<Shared>);
+
+/// Not sqlx's pool, which spends a round trip on every connection that comes back. The number of
+/// connections needs no cap here, since each belongs to a task that holds a slot.
+struct Shared {
+    name: String,
+    options: PgConnectOptions,
+    idle: Mutex<Idle>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// The longest idle first.
+    connections: Vec<(Instant, PgConnection)>,
+    swept: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    url: Located<String>,
+}
+
+impl Resource for Database {
+    const KIND: &str = "postgres";
+
+    fn build(name: &str, options: &Node, _folder: &Path) -> Result<Database> {
+        let Options { url } = options.read()?;
+        Database::from_url(name, &expand_variables(&url)?).map_err(|failure| failure.on_line(url.line))
+    }
+}
+
+impl Database {
+    pub fn from_url(name: &str, url: &str) -> Result<Database> {
+        let is_postgres = ["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme));
+        // The parser's own message may quote the URL, which holds the password.
+        let options = url.parse::<PgConnectOptions>().ok().filter(|_| is_postgres).ok_or_else(|| {
+            Failure::fatal(format!("the URL of `{name}` is not valid")).advise(
+                "write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded",
+            )
+        })?;
+        let application = options.get_application_name().unwrap_or("batchline").to_owned();
+        let options = (options.application_name(&application))
+            .extra_float_digits(None)
+            .statement_cache_capacity(0)
+            .disable_statement_logging();
+        Ok(Database(Arc::new(Shared { name: name.to_owned(), options, idle: Mutex::default() })))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(super) fn role(&self) -> &str {
+        self.0.options.get_username()
+    }
+
+    /// Classifies an error, and says where it came from.
+    pub(super) fn failure(&self, error: &sqlx::Error) -> Failure {
+        let Shared { name, options, .. } = &*self.0;
+        let host = match options.get_socket() {
+            Some(folder) => folder.display().to_string(),
+            None => format!("{}:{}", options.get_host(), options.get_port()),
+        };
+        let mut failure = error::classify(error);
+        failure.message = format!("{name} at {host}: {}", failure.message);
+        failure
+    }
+
+    pub(super) async fn connect(&self) -> sqlx::Result<PgConnection> {
+        let connecting = tokio::time::timeout(CONNECT_TIME_MAX, PgConnection::connect_with(&self.0.options));
+        connecting.await.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the server does not answer"))?
+    }
+
+    /// The server may have closed it since.
+    pub(super) fn take_idle(&self) -> Option<PgConnection> {
+        self.0.idle().connections.pop().map(|(_, connection)| connection)
+    }
+
+    /// One stale connection means that the others most likely are too.
+    pub(super) fn forget_idle(&self) {
+        self.0.idle().connections.clear();
+    }
+
+    /// Takes a connection that is in no transaction and has no session state.
+    pub(super) fn keep(&self, connection: PgConnection) {
+        let mut idle = self.0.idle();
+        idle.connections.push((Instant::now(), connection));
+        if !std::mem::replace(&mut idle.swept, true) {
+            tokio::spawn(sweep(Arc::downgrade(&self.0)));
+        }
+    }
+}
+
+impl Shared {
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn sweep(shared: Weak<Shared>) {
+    loop {
+        tokio::time::sleep(IDLE_TIME_MAX / 3).await;
+        let Some(shared) = shared.upgrade() else { return };
+        let expired: Vec<_> =
+            shared.idle().connections.extract_if(.., |(since, _)| since.elapsed() > IDLE_TIME_MAX).collect();
+        for (_, connection) in expired {
+            let _ = connection.close().await;
+        }
+    }
+}

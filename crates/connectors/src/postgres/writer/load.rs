@@ -1,0 +1,279 @@
+//! Copies a chunk's rows, and finds those that the table refuses.
+
+use std::collections::BTreeMap;
+
+use arrow_array::Array;
+use batchline_api::{BadRow, Cx, Failure, Kind, Result, Rows};
+
+use super::{
+    cast::Cells,
+    encode::Encoder,
+    plan::Plan,
+    screen::{Screen, Suspects},
+    search::Search,
+    table::{Table, rules_stamp, stamp},
+};
+use crate::postgres::{error, session::Session};
+
+/// The transaction has this savepoint when a load begins. Rows that are to stay lie outside it.
+pub const SAVEPOINT: &str = "SAVEPOINT piece";
+const UNDO: &str = "ROLLBACK TO piece";
+/// Past 64 subtransactions in one transaction, the whole server slows down.
+const LIVE_PIECES_MAX: usize = 48;
+/// Rows that repeat a key wait for a later round. A long chain of them is left to the search.
+const ROUNDS_MAX: usize = 6;
+
+pub struct Outcome {
+    pub bad: Vec<BadRow>,
+    /// What the next chunk should be screened for before it is copied.
+    pub suspects: Suspects,
+    /// The table's constraints are no longer those that were inspected.
+    pub stale: bool,
+}
+
+/// The reasons by row.
+struct Faults {
+    found: BTreeMap<u32, String>,
+    tolerated: usize,
+}
+
+impl Faults {
+    /// Keeps the first reason of a row, and no more rows than it takes to pass the limit.
+    fn add(&mut self, row: u32, reason: String) {
+        self.found.entry(row).or_insert(reason);
+        if self.found.len() - 1 > self.tolerated {
+            self.found.pop_last();
+        }
+    }
+
+    /// Rows from here on need not be looked at, since the chunk fails before them.
+    fn horizon(&self) -> u32 {
+        let last = self.found.last_key_value().filter(|_| self.found.len() > self.tolerated);
+        last.map_or(u32::MAX, |(&row, _)| row)
+    }
+
+    fn strike_from(&self, rows: &mut Vec<u32>) {
+        if !self.found.is_empty() {
+            let horizon = self.horizon();
+            rows.retain(|row| *row < horizon && !self.found.contains_key(row));
+        }
+    }
+}
+
+struct Load<'a> {
+    session: &'a mut Session,
+    table: &'a Table,
+    plan: &'a Plan,
+    cells: &'a [Cells],
+    encoder: Encoder<'a>,
+    faults: Faults,
+    suspects: Suspects,
+    stale: bool,
+    /// The subtransactions that have written rows and were not rolled back.
+    live_pieces: usize,
+}
+
+pub async fn load(
+    session: &mut Session,
+    cx: &Cx,
+    (table, plan): (&Table, &Plan),
+    rows: &Rows,
+    suspects: Suspects,
+) -> Result<Outcome> {
+    let mut faults =
+        Faults { found: BTreeMap::new(), tolerated: cx.skip_limit.try_into().unwrap_or(usize::MAX) };
+    let cells = convert(cx, table, plan, rows, &mut faults);
+    let encoder = Encoder::binary(&cells).unwrap_or_else(|| {
+        let columns = cells.iter().zip(&plan.columns).map(|(cells, mapping)| {
+            let texts = cells.texts();
+            blame(&mut faults, &mapping.target.name, texts.misfits);
+            texts.array
+        });
+        Encoder::Text(columns.collect())
+    });
+    let refused_by_us = faults.found.len();
+    let mut load =
+        Load { session, table, plan, cells: &cells, encoder, faults, suspects, stale: false, live_pieces: 0 };
+    load.run((0..rows.len() as u32).collect()).await?;
+    let Load { faults, suspects, stale, .. } = load;
+    let suspects = if faults.found.len() > refused_by_us { suspects } else { Suspects::default() };
+    let bad = faults.found.into_iter().map(|(row, reason)| rows.bad_row(row as usize, reason)).collect();
+    Ok(Outcome { bad, suspects, stale })
+}
+
+fn blame(faults: &mut Faults, column: &str, misfits: Vec<(usize, String)>) {
+    misfits
+        .into_iter()
+        .for_each(|(row, reason)| faults.add(row as u32, format!("column {column}: {reason}")));
+}
+
+fn convert(cx: &Cx, table: &Table, plan: &Plan, rows: &Rows, faults: &mut Faults) -> Vec<Cells> {
+    let columns = plan.columns.iter().map(|mapping| {
+        let mut cells = Cells::convert(mapping, rows.batch.column(mapping.source), &cx.scope.zone);
+        let name = &mapping.target.name;
+        blame(faults, name, std::mem::take(&mut cells.misfits));
+        let array = &cells.column.array;
+        if mapping.target.not_null && !table.mending_trigger && array.null_count() > 0 {
+            for row in (0..array.len()).filter(|row| array.is_null(*row) && !cells.literals.contains_key(row))
+            {
+                faults.add(row as u32, format!("column {name}: null violates its not-null constraint"));
+            }
+        }
+        cells
+    });
+    columns.collect()
+}
+
+impl Load<'_> {
+    async fn run(&mut self, mut rows: Vec<u32>) -> Result<()> {
+        let mut round = 0;
+        loop {
+            round += 1;
+            self.faults.strike_from(&mut rows);
+            let mut repeats = self.screen(&rows).await?;
+            if round >= ROUNDS_MAX {
+                repeats.clear();
+            }
+            let mut now = rows.clone();
+            self.faults.strike_from(&mut now);
+            now.retain(|row| repeats.binary_search(row).is_err());
+            if let Some(refusal) = self.try_copy(&now).await? {
+                let suspects = self.suspects.with(error::code(&refusal));
+                if std::mem::replace(&mut self.suspects, suspects) != suspects
+                    && Screen::new(self.table, self.plan, suspects).is_some()
+                {
+                    continue;
+                }
+                self.search(&now, refusal).await?;
+            }
+            if repeats.is_empty() {
+                return Ok(());
+            }
+            self.execute(&format!("RELEASE piece; {SAVEPOINT}")).await?;
+            rows = repeats;
+        }
+    }
+
+    /// Notes the rows that are sure to be refused, and gives those that repeat an earlier row's key.
+    async fn screen(&mut self, rows: &[u32]) -> Result<Vec<u32>> {
+        let wanted = self.suspects != Suspects::default() && !self.stale && !rows.is_empty();
+        let Some(screen) = wanted.then(|| Screen::new(self.table, self.plan, self.suspects)).flatten() else {
+            return Ok(Vec::new());
+        };
+        let rules =
+            self.execute(&format!("SET LOCAL jit = off; {}", rules_stamp(&self.table.sql_name))).await?;
+        self.stale = stamp(&rules) != self.table.rules_stamp;
+        if self.stale {
+            return Ok(Vec::new());
+        }
+        match screen.ask(self.session, self.plan, self.cells, rows).await {
+            Ok(verdicts) => {
+                verdicts.bad.into_iter().for_each(|(row, reason)| self.faults.add(row, reason));
+                Ok(verdicts.repeats)
+            }
+            Err(error) if error::kind(&error) == Kind::Transient => Err(self.session.failure(&error)),
+            // A value that cannot be read, or a table that this role may not read. COPY will tell.
+            Err(error) => {
+                tracing::debug!(error = error::describe(&error), "could not screen a chunk for bad rows");
+                self.execute(UNDO).await.map(|_| Vec::new())
+            }
+        }
+    }
+
+    /// Writes what it can of `rows`, which have just been refused as a whole.
+    async fn search(&mut self, rows: &[u32], refusal: sqlx::Error) -> Result<()> {
+        let (mut search, mut refusal) = (Search::new(rows.len()), Some(refusal));
+        let (mut unsettled, settled_pieces) = (Vec::new(), self.live_pieces);
+        self.execute(&format!("RELEASE piece; SAVEPOINT search; {SAVEPOINT}")).await?;
+        loop {
+            match refusal {
+                Some(error) => {
+                    if let Some(index) = search.failed(Load::line_of(&error)) {
+                        self.faults.add(rows[index], Load::reason(&error));
+                    }
+                }
+                None => {
+                    unsettled.extend(&rows[search.piece()]);
+                    search.passed();
+                    self.live_pieces += 1;
+                    if self.live_pieces >= LIVE_PIECES_MAX {
+                        self.live_pieces = settled_pieces;
+                        self.settle(&std::mem::take(&mut unsettled)).await?;
+                    } else {
+                        self.execute(&format!("RELEASE piece; {SAVEPOINT}")).await?;
+                    }
+                }
+            }
+            let piece = &rows[search.piece()];
+            if piece.first().is_none_or(|&row| row >= self.faults.horizon()) {
+                return self.execute(&format!("RELEASE search; {SAVEPOINT}")).await.map(drop);
+            }
+            refusal = self.try_copy(piece).await?;
+        }
+    }
+
+    /// Trades the subtransactions that wrote `rows` for one COPY in the transaction itself.
+    async fn settle(&mut self, rows: &[u32]) -> Result<()> {
+        self.execute("ROLLBACK TO search; RELEASE search").await?;
+        self.copy(rows).await.map_err(|error| match self.session.failure(&error) {
+            failure if failure.kind == Kind::Row => Failure::transient(format!(
+                "the table changed while bad rows were being looked for: {}",
+                failure.message
+            )),
+            failure => failure,
+        })?;
+        self.execute(&format!("SAVEPOINT search; {SAVEPOINT}")).await.map(drop)
+    }
+
+    /// Gives the error if a row is at fault, and then nothing was written.
+    async fn try_copy(&mut self, rows: &[u32]) -> Result<Option<sqlx::Error>> {
+        match self.copy(rows).await {
+            Ok(()) => Ok(None),
+            Err(error) if error::kind(&error) == Kind::Row => self.execute(UNDO).await.map(|_| Some(error)),
+            Err(error) => Err(self.session.failure(&error)),
+        }
+    }
+
+    async fn copy(&mut self, mut rows: &[u32]) -> sqlx::Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let Session { connection, watch } = &mut *self.session;
+        let statement = format!("{} (FORMAT {})", self.plan.copy, self.encoder.format());
+        let mut copy = watch.over(connection.copy_in_raw(&statement)).await?;
+        let mut buffer = self.encoder.start();
+        while !rows.is_empty() {
+            rows = self.encoder.fill(&mut buffer, rows);
+            watch.over(copy.send(buffer.as_slice())).await?;
+            buffer.clear();
+        }
+        watch.over(copy.finish()).await?;
+        if self.table.may_defer() {
+            self.session.run("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED").await?;
+        }
+        Ok(())
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<Vec<sqlx::postgres::PgRow>> {
+        self.session.run(sql).await.map_err(|error| self.session.failure(&error))
+    }
+
+    /// The first number after the table's name in `COPY t, line 7, column c: "x"`, in whatever language.
+    fn line_of(error: &sqlx::Error) -> Option<usize> {
+        let mut numbers = copy_context(error)?.split(|char: char| !char.is_ascii_digit());
+        numbers.find(|number| !number.is_empty())?.parse().ok()
+    }
+
+    fn reason(error: &sqlx::Error) -> String {
+        let column = copy_context(error).and_then(|context| context.strip_prefix("line 1, column "));
+        match column {
+            Some(column) => format!("column {}: {}", error::tidy(column), error::describe(error)),
+            None => error::describe(error),
+        }
+    }
+}
+
+fn copy_context(error: &sqlx::Error) -> Option<&str> {
+    let context = error::from_server(error)?.r#where()?.lines().find(|line| line.contains("COPY "))?;
+    Some(context.split_once(", ")?.1)
+}
