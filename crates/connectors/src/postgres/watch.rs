@@ -6,7 +6,10 @@ use std::{io, pin::pin, sync::Arc, time::Duration};
 use batchline_api::Host;
 use serde::Deserialize;
 use sqlx::{Row, postgres::PgRow};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    runtime::Handle,
+    time::{sleep, timeout},
+};
 
 use super::{Database, error, session::simple, syntax::literal};
 
@@ -46,6 +49,8 @@ pub struct Watch {
     pub database: Database,
     pub backend: Backend,
     host: Arc<dyn Host>,
+    /// Kept, since a task may be dropped on a thread that is in no runtime.
+    runtime: Handle,
     /// The server may be in the middle of a statement.
     busy: bool,
 }
@@ -87,7 +92,13 @@ impl Drop for Notice<'_> {
 
 impl Watch {
     pub fn new(database: &Database, host: &Arc<dyn Host>, backend: Backend) -> Watch {
-        Watch { database: database.clone(), backend, host: host.clone(), busy: false }
+        Watch {
+            database: database.clone(),
+            backend,
+            host: host.clone(),
+            runtime: Handle::current(),
+            busy: false,
+        }
     }
 
     /// Awaits one exchange with the server.
@@ -168,9 +179,9 @@ impl Watch {
 /// Closing the socket is not enough, since the server notices that only when the statement is over.
 impl Drop for Watch {
     fn drop(&mut self) {
-        if let (true, Ok(runtime)) = (self.busy, tokio::runtime::Handle::try_current()) {
+        if self.busy {
             let (database, condition) = (self.database.clone(), self.backend.condition());
-            runtime.spawn(async move {
+            self.runtime.spawn(async move {
                 // The statement may still have been on its way at the first try.
                 if !end(&database, &condition).await {
                     sleep(LOOK_EVERY).await;

@@ -55,7 +55,8 @@ pub fn tasklet(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Tasklet>> {
     let scripts: Vec<Located<String>> = if run.is_list() { run.read()? } else { vec![run.read()?] };
     let mut statements = Vec::new();
     for script in &scripts {
-        statements.extend(script::statements(script, script.line)?);
+        // A text of several lines begins below its `|`.
+        statements.extend(script::statements(script, script.line + u32::from(script.contains('\n')))?);
     }
     if statements.is_empty() {
         return Err(Failure::invalid("`run` holds no statement").on_line(run.line));

@@ -1,1 +1,7 @@
-
+mod bad_rows;
+mod codec;
+mod fixture;
+mod once;
+mod open;
+mod speed;
+mod tasklet;
