@@ -22,7 +22,7 @@ use batchline_api::{
     },
 };
 
-use super::{form::Form, literal, plan::Mapping};
+use super::{form::Form, literal, numeric, plan::Mapping};
 
 const WHOLE: Type = Type::Decimal { precision: DECIMAL_DIGITS_MAX, scale: 0 };
 
@@ -62,11 +62,16 @@ impl Cells {
 
     fn parse(&mut self, ty: Type, zone: &Zone, spelling: Option<&Spelling>) {
         let texts = self.column.array.as_string::<i32>();
+        let trusted = spelling.is_none_or(|spelling| spelling.trusts_strict(ty));
+        if ty == Type::Numeric && trusted && texts.iter().flatten().all(numeric::is_plain) {
+            self.column.ty = ty;
+            return;
+        }
         let Converted { array, misfits } = from_text(texts, ty, zone, spelling);
         for (row, reason) in misfits {
             let text = texts.value(row);
             let has_digits = text.bytes().any(|byte| byte.is_ascii_digit());
-            let as_it_stands = !has_digits || spelling.is_none_or(|spelling| spelling.trusts_strict(ty));
+            let as_it_stands = trusted || !has_digits;
             let respelled = || spelling?.respell(text, ty, zone).ok().flatten();
             let is_literal = |text: &String| literal::is_beyond_us(text, ty);
             let plain = as_it_stands.then(|| text.to_owned()).filter(is_literal);

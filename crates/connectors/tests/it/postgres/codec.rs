@@ -126,6 +126,8 @@ async fn rare_types_and_values_load_right() {
     let long = format!("{}.5", "7".repeat(2000));
     for (target, texts) in [
         ("numeric", &["NaN", "-Infinity", &long, "1.50"][..]),
+        ("numeric", &["-0.00", "000", "0.00001", "10000"]),
+        ("numeric", &["1e3", " +.50", "-", "1.2.3"]),
         ("numeric(5,2)", &["NaN", "1.005", "999.995", "Infinity"]),
         ("date", &["infinity", "0044-03-15 BC", "12345-01-01", "2026-01-02"]),
         ("timestamptz", &["-infinity", "0044-03-15 10:00:00+02 BC", "2026-01-02 03:04"]),

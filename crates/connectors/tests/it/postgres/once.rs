@@ -85,6 +85,11 @@ async fn a_role_without_privileges_is_told_what_to_ask_for() {
     writer.fence(&cx, &[]).await.unwrap();
     commit(&*writer, &cx, 0, &ids([5])).await;
     assert_eq!(owner.show("TABLE t").await, "5");
+
+    // With a grant on columns alone it cannot lock the table ahead, and must notice a change afterwards.
+    let mut write = fresh(&*writer, &cx, 1).await;
+    owner.run("ALTER TABLE t ALTER id TYPE double precision").await;
+    assert_eq!(write.write(&cx, &ids([6])).await.unwrap_err().kind, Kind::Transient);
 }
 
 #[tokio::test]

@@ -36,25 +36,35 @@ fn cpu_time() -> u64 {
     statistics.split(' ').next().unwrap().parse().unwrap()
 }
 
-#[tokio::test]
+/// Two tasks, each on a thread of its own as in a worker.
+#[test]
 #[ignore = "a measurement, for release builds on Linux"]
-async fn two_hundred_thousand_rows() {
-    let db = Db::new(TABLE).await;
+fn two_hundred_thousand_rows() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let db = runtime.block_on(Db::new(TABLE));
     for (name, dirty, chunk) in
         [("clean", false, 50_000), ("dirty", true, 50_000), ("small", false, 100)].repeat(3)
     {
-        db.run("TRUNCATE t").await;
+        runtime.block_on(db.run("TRUNCATE t"));
         let (cx, rows) = (tolerant(), payments(dirty));
-        let writer = db.writer("t", &cx).await;
-        let (started, cpu, mut bad) = (Instant::now(), cpu_time(), 0);
-        for start in (0..ROWS).step_by(chunk) {
-            bad += commit(&*writer, &cx, start as i64, &rows.slice(start, chunk)).await.len();
-        }
+        let writer = runtime.block_on(db.writer("t", &cx));
+        let task = async |first: usize| {
+            let mut bad = 0;
+            for start in (first..first + ROWS / 2).step_by(chunk) {
+                bad += commit(&*writer, &cx, start as i64, &rows.slice(start, chunk)).await.len();
+            }
+            assert_eq!(bad, if dirty { ROWS / 2000 } else { 0 });
+            cpu_time()
+        };
+        let (started, task, runtime) = (Instant::now(), &task, runtime.handle());
+        let cpu: u64 = std::thread::scope(|scope| {
+            let threads = [0, ROWS / 2].map(|first| scope.spawn(move || runtime.block_on(task(first))));
+            threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+        });
         println!(
-            "{name}: {:.0?}, and {} ns of our CPU a row",
-            started.elapsed(),
-            (cpu_time() - cpu) / ROWS as u64
+            "{name}: {} ms, and {} ns of the tasks' CPU a row",
+            started.elapsed().as_millis(),
+            cpu / ROWS as u64
         );
-        assert_eq!(bad, if dirty { ROWS / 1000 } else { 0 });
     }
 }
