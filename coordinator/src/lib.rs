@@ -1,0 +1,104 @@
+//! The coordinator: it keeps the job repository, gives out tasks and answers clients.
+//!
+//! Nothing that matters is held in memory, so any number may serve one repository.
+
+mod change;
+mod definitions;
+mod duties;
+mod error;
+mod launch;
+mod log;
+mod replay;
+mod service;
+mod store;
+mod turn;
+mod view;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use batchline_model::{Failure, Located, Scope};
+use batchline_queue::Queue;
+pub use service::{serve, serve_probes};
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+
+use crate::{definitions::Definitions, store::Repository};
+
+/// Decides a `when` or an `expect`: whether it holds, and its sides for a message.
+pub type Conditions = fn(&Located<String>, &Scope) -> Result<(bool, String), Failure>;
+
+/// Whose executions a coordinator starts and dispatches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The cluster's, together with any other coordinator.
+    Cluster,
+    /// Those of this process alone.
+    Local,
+}
+
+const CLUSTER_SCOPE: i64 = 0;
+const CHANGES_BUFFERED: usize = 1024;
+
+pub struct Coordinator {
+    repository: Repository,
+    queue: Arc<dyn Queue>,
+    scope: i64,
+    conditions: Conditions,
+    definitions: Definitions,
+    /// The signals are only shortcuts: whoever waits on one also polls.
+    tasks_changed: Notify,
+    turns_changed: Notify,
+    execution_ended: Notify,
+    executions_changed: broadcast::Sender<i64>,
+    broker_trouble: Mutex<Option<String>>,
+    stopping: CancellationToken,
+}
+
+impl Coordinator {
+    /// Connects and migrates. It answers calls, but gives out no work until [`Coordinator::start_duties`].
+    pub async fn connect(
+        database_url: &str,
+        queue: Arc<dyn Queue>,
+        role: Role,
+        conditions: Conditions,
+    ) -> Result<Arc<Coordinator>, Failure> {
+        let coordinator = Arc::new(Coordinator {
+            repository: Repository::open(database_url).await.map_err(|error| error.0)?,
+            queue,
+            scope: if role == Role::Cluster { CLUSTER_SCOPE } else { rand::random_range(1..i64::MAX) },
+            conditions,
+            definitions: Definitions::default(),
+            tasks_changed: Notify::new(),
+            turns_changed: Notify::new(),
+            execution_ended: Notify::new(),
+            executions_changed: broadcast::Sender::new(CHANGES_BUFFERED),
+            broker_trouble: Mutex::default(),
+            stopping: CancellationToken::new(),
+        });
+        duties::end_orphans(&coordinator).await.map_err(|error| error.0)?;
+        Ok(coordinator)
+    }
+
+    pub async fn start_duties(self: &Arc<Self>) -> Result<(), Failure> {
+        duties::start(self).await.map_err(|error| error.0)
+    }
+
+    /// Where the repository is, with no password.
+    pub fn repository_address(&self) -> String {
+        self.repository.address()
+    }
+
+    /// Ends the duties and the open streams, and lets [`serve`] return once calls in hand are answered.
+    pub fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    pub async fn close(&self) {
+        self.stop();
+        self.repository.close().await;
+    }
+
+    fn broker_trouble(&self) -> std::sync::MutexGuard<'_, Option<String>> {
+        self.broker_trouble.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

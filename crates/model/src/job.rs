@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::{
-    Failure, Known, Located, Node, Result, Span, Step, Tally, Work, Zone, params::Param, quote,
-    step::Written, suggest,
+    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Tally, Work, Zone, params::Param,
+    quote, step::Written, suggest,
 };
 
 const STEPS_MAX: usize = 1000;
@@ -69,6 +69,20 @@ impl Job {
         job.check_cycles()?;
         job.check_stages()?;
         Ok(job)
+    }
+
+    /// The job that a replay runs: one step, with no conditions, that skips whatever is still bad.
+    pub fn replaying(&self, step: &str) -> Result<Job> {
+        let step = Step {
+            after: Vec::new(),
+            when: None,
+            expect: Vec::new(),
+            if_failed: IfFailed::Fail,
+            start_limit: None,
+            skip_limit: SkipLimit::UNLIMITED,
+            ..self.steps[self.step_index(step)?].clone()
+        };
+        Ok(Job { steps: vec![step], on_failure: None, restartable: true, ..self.clone() })
     }
 
     /// The steps other than `on_failure`.

@@ -18,5 +18,5 @@ pub use job::Job;
 pub use scope::{Known, Scope};
 pub use status::{Status, StepStatus};
 pub use step::{Component, IfFailed, OnShutdown, SkipLimit, Span, Step, Work};
-pub use tally::{Fold, Progress, Receipt, Record, Tally, Terms, Total};
+pub use tally::{Fold, Progress, Receipt, Record, Replayed, Tally, Terms, Total};
 pub use yaml::{Located, Node, TEXT_BYTES_MAX};

@@ -90,6 +90,11 @@ pub struct SkipLimit(pub u64);
 
 impl SkipLimit {
     pub const UNLIMITED: SkipLimit = SkipLimit(i64::MAX as u64);
+
+    /// How many rows a chunk may skip, given those that committed chunks skipped and others have reserved.
+    pub fn room(self, skipped: u64, reserved_elsewhere: u64) -> u64 {
+        self.0.saturating_sub(skipped + reserved_elsewhere)
+    }
 }
 
 impl FromStr for SkipLimit {

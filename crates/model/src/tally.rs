@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Failure, Result, StepStatus, Type, Value, Values};
+use crate::{Failure, Result, StepStatus, Type, Value, Values, values::spelling::Spelling};
 
 /// `read = written + filtered + skipped` holds for every tally, and so for their sum.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,13 +118,15 @@ pub struct Terms {
     pub once: bool,
     /// The outcome depends on the order of commits.
     pub ordered: bool,
+    /// Doing the step afresh would add its rows a second time.
+    pub appends: bool,
     /// The rows in a chunk when the job does not say.
     pub chunk_rows: u32,
 }
 
 impl Terms {
     pub fn once(target: impl Into<String>) -> Terms {
-        Terms { target: target.into(), once: true, ordered: false, chunk_rows: 50_000 }
+        Terms { target: target.into(), once: true, ordered: false, appends: true, chunk_rows: 50_000 }
     }
 
     pub fn guarantee(&self) -> &'static str {
@@ -145,4 +147,15 @@ pub struct Record {
     /// The text of a record that could not be taken apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unreadable: Option<String>,
+    /// How the file spelled its values, for the columns where that is not the usual way.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub spellings: IndexMap<String, Spelling>,
+}
+
+/// A rejected row on its way through its step again. A chunk of a replay has a list of these as bounds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replayed {
+    pub place: String,
+    pub reason: String,
+    pub record: Record,
 }

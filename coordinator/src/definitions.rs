@@ -1,0 +1,70 @@
+//! Parsed job files, kept by digest.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use batchline_model::{Failure, Job, resume};
+
+use crate::{
+    error::Result,
+    store::{Db, executions, executions::Execution},
+};
+
+const TEXT_BYTES_KEPT_MAX: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Definition {
+    pub digest: Vec<u8>,
+    pub text: Arc<str>,
+    pub job: Arc<Job>,
+}
+
+impl Definition {
+    pub fn parse(text: &str) -> Result<Definition, Failure> {
+        Ok(Definition { digest: resume::digest(text), text: text.into(), job: Arc::new(Job::parse(text)?) })
+    }
+
+    pub fn replaying(&self, step: &str) -> Result<Definition, Failure> {
+        Ok(Definition { job: Arc::new(self.job.replaying(step)?), ..self.clone() })
+    }
+
+    /// Whether the text could name a value of this step. Others need not be handed on.
+    pub fn may_use(&self, step: &str) -> bool {
+        self.text
+            .match_indices(step)
+            .any(|(at, _)| self.text[at + step.len()..].starts_with(['.', '"', '\\']))
+    }
+}
+
+#[derive(Default)]
+pub struct Definitions(Mutex<HashMap<Vec<u8>, Definition>>);
+
+impl Definitions {
+    /// The job as this execution runs it.
+    pub async fn of(&self, db: &mut Db, execution: &Execution) -> Result<Definition> {
+        let kept = self.kept().get(&execution.definition).cloned();
+        let definition = match kept {
+            Some(definition) => definition,
+            None => self.keep(Definition::parse(&executions::definition(db, &execution.definition).await?)?),
+        };
+        Ok(match &execution.replay {
+            Some(replay) => definition.replaying(&replay.step)?,
+            None => definition,
+        })
+    }
+
+    fn keep(&self, definition: Definition) -> Definition {
+        let mut kept = self.kept();
+        if kept.values().map(|kept| kept.text.len()).sum::<usize>() > TEXT_BYTES_KEPT_MAX {
+            kept.clear();
+        }
+        kept.insert(definition.digest.clone(), definition.clone());
+        definition
+    }
+
+    fn kept(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Definition>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

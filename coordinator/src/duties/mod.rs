@@ -1,0 +1,42 @@
+//! What a coordinator does unasked. Each duty is a pass that is safe to run on many coordinators at once.
+
+mod dispatcher;
+mod progress;
+mod sweeper;
+mod window;
+
+use std::{sync::Arc, time::Duration};
+
+use sqlx::Connection;
+pub use sweeper::end_orphans;
+
+use crate::{CLUSTER_SCOPE, Coordinator, error::Result, store};
+
+const SCOPE_CHECK_EVERY: Duration = Duration::from_secs(1);
+
+pub async fn start(coordinator: &Arc<Coordinator>) -> Result<()> {
+    if coordinator.scope != CLUSTER_SCOPE {
+        let held = store::hold_scope(&coordinator.repository, coordinator.scope).await?;
+        spawn(coordinator, keep_scope(coordinator.clone(), held));
+    }
+    spawn(coordinator, dispatcher::run(coordinator.clone()));
+    spawn(coordinator, sweeper::run(coordinator.clone()));
+    spawn(coordinator, progress::run(coordinator.clone()));
+    Ok(())
+}
+
+fn spawn(coordinator: &Coordinator, duty: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(coordinator.stopping.clone().run_until_cancelled_owned(duty));
+}
+
+/// Takes the scope's lock again if the repository restarts.
+async fn keep_scope(coordinator: Arc<Coordinator>, mut held: store::Db) {
+    loop {
+        tokio::time::sleep(SCOPE_CHECK_EVERY).await;
+        if held.ping().await.is_err()
+            && let Ok(again) = store::hold_scope(&coordinator.repository, coordinator.scope).await
+        {
+            held = again;
+        }
+    }
+}

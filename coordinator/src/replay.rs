@@ -1,0 +1,213 @@
+//! A replay is an instance of its own, with one step, whose chunks carry another step run's skipped rows.
+
+use std::collections::HashMap;
+
+use batchline_model::{Failure, Record, Replayed, Status, quote, resume, resume::Fingerprint, suggest};
+use batchline_proto::{self as proto, Correction, Field, launch::Outcome, to_document};
+use uuid::Uuid;
+
+use crate::{
+    Coordinator,
+    error::Result,
+    launch::{Launch, answer},
+    store::{
+        Db, executions,
+        instances::{self, NewInstance, Replay},
+        plan,
+        rejects::{self, Reject, Walk},
+        steps,
+    },
+};
+
+const ROWS_PER_CHUNK: usize = 1000;
+
+pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) -> Result<proto::Launch> {
+    let (of, definition, step) = {
+        let mut db = coordinator.repository.connection().await?;
+        let mut of = executions::get(&mut db, request.execution).await?;
+        if let Some(replay) = &of.replay {
+            of = executions::get(&mut db, replay.of_execution).await?;
+        }
+        let definition = coordinator.definitions.of(&mut db, &of).await?.replaying(&request.step)?;
+        let steps = steps::of_executions(&mut db, &[of.id]).await?;
+        let step = steps
+            .into_iter()
+            .find(|it| it.step.as_ref() == Some(&request.step) && it.ledger.tally.skipped > 0);
+        (of, definition, step)
+    };
+    let refuse = |why: String, advice: String| {
+        Err(Failure::invalid(format!("cannot replay: {why}")).advise(advice).into())
+    };
+    let Some(step) = step else {
+        return refuse(
+            format!("step `{}` skipped no rows", request.step),
+            format!("see `batchline status {}`", of.id),
+        );
+    };
+    let job = definition.job.clone();
+    if of.status.is_live() {
+        return refuse(format!("execution {} is still {}", of.id, of.status), "wait for its end".to_owned());
+    } else if job.steps[0].stage_written().is_some() {
+        return refuse(
+            "no step would read the stage again".to_owned(),
+            "run the job on those rows instead".to_owned(),
+        );
+    }
+    let mut launch = Launch::begin(coordinator, &request.request_id, definition, of.file, of.given.0).await?;
+    if let Some(answer) = launch.answered().await? {
+        return Ok(answer);
+    }
+    let identity = resume::digest(&format!("replay {}", step.run()));
+    let earlier = instances::newest(&mut launch.db, &job.name, &identity).await?;
+    if let Some(last) = earlier.as_ref().map(|instance| instance.last_execution) {
+        match executions::get(&mut launch.db, last).await?.status {
+            Status::Completed | Status::Abandoned => {}
+            _ if request.corrections.is_empty() => {
+                return launch.resume(last, &resume::Request::default()).await;
+            }
+            _ => {
+                return refuse(
+                    format!("replay {last} has not completed"),
+                    format!("restart or abandon execution {last}"),
+                );
+            }
+        }
+    }
+    let replay = Replay {
+        of_execution: of.id,
+        step: request.step,
+        bound: steps::bound(&mut launch.db, step.id).await?,
+    };
+    let new = NewInstance {
+        job: &job.name,
+        identity: &identity,
+        serial: earlier.as_ref().map_or(1, |instance| instance.serial + 1),
+        now_micros: Some(of.now_micros),
+        inherited: &of.inherited,
+        replay: Some(&replay),
+    };
+    let instance = instances::insert(&mut launch.db, new).await?;
+    let fingerprint = Fingerprint::of(&job, &job.steps[0], &of.params);
+    let run = steps::insert_run(&mut launch.db, instance, &replay.step, &fingerprint).await?;
+    if store_plan(&mut launch.db, step.run(), run, Corrections::new(request.corrections)?).await? == 0 {
+        return Ok(answer(
+            Outcome::AlreadyCompleted,
+            earlier.map_or(of.id, |instance| instance.last_execution),
+        ));
+    }
+    launch.start(instance, &of.params, None).await
+}
+
+/// Gives the number of chunks. Each holds rows of one partition, which therefore have the same columns.
+async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Corrections) -> Result<i64> {
+    let label = proto::Partition { label: "skipped rows".to_owned(), spec_json: "null".to_owned() };
+    let mut partition = plan::add_partitions(db, run, vec![(vec![0], label)]).await?.remove(0);
+    let mut walk = Walk::start(db, from).await?;
+    let (mut source, mut ids, mut rows) = (None, Vec::new(), Vec::<Replayed>::new());
+    loop {
+        let (next_source, page) = walk.next(db).await?.unzip();
+        if !rows.is_empty() && (next_source != source || rows.len() >= ROWS_PER_CHUNK) {
+            let place = format!("skipped rows from {}", rows[0].place);
+            let chunk = proto::Chunk {
+                place,
+                bounds_json: to_document(&rows),
+                rows: rows.len() as u64,
+                ..Default::default()
+            };
+            let new = vec![(partition.position_of(partition.next_cut), chunk)];
+            let chunk = plan::add_chunks(db, run, partition.id, new).await?.remove(0);
+            rejects::take_for_replay(db, &ids, chunk.id).await?;
+            (ids, rows, partition.next_cut) = (Vec::new(), Vec::new(), partition.next_cut + 1);
+        }
+        let Some(page) = page else { break };
+        source = next_source;
+        for reject in page {
+            let id = reject.id;
+            if let Some(row) = corrections.apply(reject)? {
+                ids.push(id);
+                rows.push(row);
+            }
+        }
+    }
+    corrections.finish()?;
+    plan::save_partition(db, &partition, true).await?;
+    Ok(partition.next_cut)
+}
+
+enum Corrections {
+    None,
+    ById(HashMap<i64, Vec<Field>>),
+    InOrder { rows: Vec<Vec<Field>>, asked: usize },
+}
+
+impl Corrections {
+    fn new(corrections: Vec<Correction>) -> Result<Corrections, Failure> {
+        if corrections.is_empty() {
+            return Ok(Corrections::None);
+        } else if corrections.iter().all(|correction| correction.reject.is_none()) {
+            return Ok(Corrections::InOrder {
+                rows: corrections.into_iter().map(|it| it.fields).collect(),
+                asked: 0,
+            });
+        }
+        let mut by_id = HashMap::new();
+        for (number, Correction { reject, fields }) in (1..).zip(corrections) {
+            if reject.is_none_or(|id| by_id.insert(id, fields).is_some()) {
+                return Err(Failure::invalid(format!("corrected row {number} has no `_id`, or repeats one"))
+                    .advise("keep each row's `_id` as `batchline rejects` printed it"));
+            }
+        }
+        Ok(Corrections::ById(by_id))
+    }
+
+    /// The row to send, if this one is to be sent.
+    fn apply(&mut self, reject: Reject) -> Result<Option<Replayed>, Failure> {
+        let is_outstanding = reject.state == "skipped";
+        let fields = match self {
+            Corrections::None => Some(Vec::new()),
+            Corrections::ById(by_id) => by_id.remove(&reject.id),
+            Corrections::InOrder { .. } if !is_outstanding => None,
+            Corrections::InOrder { rows, asked } => {
+                *asked += 1;
+                rows.get_mut(*asked - 1).map(std::mem::take)
+            }
+        };
+        let Some(fields) = fields.filter(|_| is_outstanding) else { return Ok(None) };
+        Ok(Some(Replayed {
+            record: correct(reject.record.0, fields)?,
+            place: reject.place,
+            reason: reject.reason,
+        }))
+    }
+
+    fn finish(self) -> Result<(), Failure> {
+        let advice = "correct the output of `batchline rejects ID --step NAME`, keeping its `_id` column";
+        let message = match &self {
+            Corrections::ById(by_id) if let Some(id) = by_id.keys().min() => {
+                format!("this step has no rejected row {id}")
+            }
+            Corrections::InOrder { rows, asked } if *asked > 0 && *asked != rows.len() => {
+                format!("{} corrected rows cannot stand for {asked} skipped ones", rows.len())
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::invalid(message).advise(advice))
+    }
+}
+
+fn correct(mut record: Record, fields: Vec<Field>) -> Result<Record, Failure> {
+    for Field { name, value } in fields {
+        if value.is_some() {
+            record.unreadable = None;
+        }
+        match record.fields.get_mut(&name) {
+            Some(field) => field.text = value,
+            None if value.is_none() => {}
+            None => {
+                let failure = Failure::invalid(format!("the skipped rows have no column {}", quote(&name)));
+                return Err(failure.advise(suggest(&name, record.fields.keys())));
+            }
+        }
+    }
+    Ok(record)
+}

@@ -1,0 +1,91 @@
+//! One worker's stream of beats. Its end is the quickest sign that the worker has died.
+
+use std::{sync::Arc, time::Duration};
+
+use batchline_model::Failure;
+use batchline_proto::{Beat, Orders};
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+use uuid::Uuid;
+
+use super::work::{parse_attempt, parse_id};
+use crate::{
+    CLUSTER_SCOPE, Coordinator,
+    error::{Error, Result},
+    log::Event,
+    store::{tasks, workers},
+};
+
+/// Enough for a living worker to come back on a new stream.
+const LEASE_AFTER_HANG_UP: Duration = Duration::from_millis(700);
+
+pub async fn attend(
+    coordinator: Arc<Coordinator>,
+    mut beats: Streaming<Beat>,
+    orders: mpsc::Sender<Result<Orders, Status>>,
+) {
+    let (stream, mut last) = (Uuid::new_v4(), None::<Beat>);
+    let log = |name, message: String, beat: &Beat| {
+        if coordinator.scope == CLUSTER_SCOPE {
+            Event { worker: Some(beat.worker_name.clone()), ..Event::info(name, message) }.emit();
+        }
+    };
+    loop {
+        let answer = match coordinator.stopping.run_until_cancelled(beats.message()).await {
+            None => Err(Error(Failure::transient("the coordinator is shutting down"))),
+            Some(Ok(Some(beat))) => {
+                let answer = hear(&coordinator, &beat, stream).await;
+                if last.is_none() && answer.is_ok() {
+                    log(
+                        "worker.joined",
+                        format!("joined pool `{}` with {} slots", beat.pool, beat.slots),
+                        &beat,
+                    );
+                    coordinator.tasks_changed.notify_one();
+                }
+                last = Some(beat);
+                answer
+            }
+            Some(Ok(None) | Err(_)) => break,
+        };
+        // When the fault is ours, the worker's leases stand.
+        let has_failed = answer.is_err();
+        let _ = orders.send(answer.map_err(Status::from)).await;
+        if has_failed {
+            return;
+        }
+    }
+    if let Some(beat) = last
+        && let Ok(true) = hang_up(&coordinator, &beat, stream).await
+    {
+        log(
+            "worker.left",
+            if beat.slots == 0 { "shut down" } else { "hung up without warning" }.to_owned(),
+            &beat,
+        );
+    }
+}
+
+async fn hear(coordinator: &Coordinator, beat: &Beat, stream: Uuid) -> Result<Orders> {
+    let held =
+        beat.held.iter().map(|held| Ok((parse_attempt(held.attempt.as_ref())?, held.waiting_for.clone())));
+    let held: Vec<_> = held.collect::<Result<_>>()?;
+    let mut db = coordinator.repository.begin_redoable().await?;
+    workers::see(&mut db, parse_id(&beat.worker)?, beat, coordinator.scope, stream).await?;
+    let renewed = if held.is_empty() { Vec::new() } else { tasks::renew(&mut db, &held).await? };
+    db.commit().await?;
+    let claims = |wanted: fn(&tasks::Order) -> bool| {
+        renewed.iter().filter(|it| wanted(it)).map(|it| it.claim.to_string()).collect()
+    };
+    Ok(Orders { wind_down: claims(|order| order.wind_down), abort: claims(|order| order.abort) })
+}
+
+async fn hang_up(coordinator: &Coordinator, beat: &Beat, stream: Uuid) -> Result<bool> {
+    let (mut db, worker) = (coordinator.repository.begin_redoable().await?, parse_id(&beat.worker)?);
+    let is_gone = workers::remove(&mut db, worker, stream).await?;
+    if is_gone {
+        tasks::shorten_leases(&mut db, worker, LEASE_AFTER_HANG_UP).await?;
+    }
+    db.commit().await?;
+    Ok(is_gone)
+}

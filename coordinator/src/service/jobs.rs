@@ -1,0 +1,165 @@
+//! The calls that clients make.
+
+use std::{sync::Arc, time::Duration};
+
+use batchline_model::Failure;
+use batchline_proto::{self as proto, ExecutionId, Field, jobs_server::Jobs};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use super::{Reply, Service, answer};
+use crate::{
+    Coordinator,
+    change::Change,
+    error::Result,
+    launch, replay,
+    store::{executions, rejects::Walk, steps},
+    view,
+};
+
+/// For counts, and for changes made through another coordinator.
+const WATCH_POLL: Duration = Duration::from_millis(400);
+
+type Sender<T> = mpsc::Sender<Result<T, Status>>;
+
+#[tonic::async_trait]
+impl Jobs for Service {
+    type WatchStream = ReceiverStream<Result<proto::Execution, Status>>;
+    type ListRejectsStream = ReceiverStream<Result<proto::Reject, Status>>;
+
+    async fn submit(&self, request: Request<proto::SubmitRequest>) -> Reply<proto::Launch> {
+        call!(self, coordinator, request, { launch::submit(coordinator, request).await })
+    }
+
+    async fn restart(&self, request: Request<proto::RestartRequest>) -> Reply<proto::Launch> {
+        call!(self, coordinator, request, { launch::restart(coordinator, request).await })
+    }
+
+    async fn replay(&self, request: Request<proto::ReplayRequest>) -> Reply<proto::Launch> {
+        call!(self, coordinator, request, { replay::replay(coordinator, request).await })
+    }
+
+    async fn stop(&self, request: Request<ExecutionId>) -> Reply<proto::Execution> {
+        call!(self, coordinator, request, {
+            let mut change = Change::begin(coordinator, request.execution).await?;
+            change.stop().await?;
+            change.commit().await?;
+            view::get(coordinator, request.execution).await
+        })
+    }
+
+    async fn abandon(&self, request: Request<ExecutionId>) -> Reply<proto::Execution> {
+        call!(self, coordinator, request, {
+            let mut change = Change::begin(coordinator, request.execution).await?;
+            change.abandon().await?;
+            change.commit().await?;
+            view::get(coordinator, request.execution).await
+        })
+    }
+
+    async fn get(&self, request: Request<ExecutionId>) -> Reply<proto::Execution> {
+        call!(self, coordinator, request, { view::get(coordinator, request.execution).await })
+    }
+
+    async fn get_job(&self, request: Request<ExecutionId>) -> Reply<proto::JobFile> {
+        call!(self, coordinator, request, {
+            let mut db = coordinator.repository.connection().await?;
+            let execution = executions::get(&mut db, request.execution).await?;
+            Ok(proto::JobFile {
+                text: executions::definition(&mut db, &execution.definition).await?,
+                path: execution.file,
+            })
+        })
+    }
+
+    async fn list(&self, request: Request<proto::ListRequest>) -> Reply<proto::ListReply> {
+        call!(self, coordinator, request, {
+            Ok(proto::ListReply { executions: view::list(coordinator, request).await? })
+        })
+    }
+
+    async fn watch(&self, request: Request<ExecutionId>) -> Reply<Self::WatchStream> {
+        Ok(stream(&self.0, |coordinator, out| watch(coordinator, request.into_inner().execution, out)))
+    }
+
+    async fn list_rejects(
+        &self,
+        request: Request<proto::ListRejectsRequest>,
+    ) -> Reply<Self::ListRejectsStream> {
+        Ok(stream(&self.0, |coordinator, out| list_rejects(coordinator, request.into_inner(), out)))
+    }
+}
+
+fn stream<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
+    coordinator: &Arc<Coordinator>,
+    fill: impl FnOnce(Arc<Coordinator>, Sender<T>) -> F,
+) -> Response<ReceiverStream<Result<T, Status>>> {
+    let (out, items) = mpsc::channel(16);
+    let filled =
+        coordinator.stopping.clone().run_until_cancelled_owned(fill(coordinator.clone(), out.clone()));
+    tokio::spawn(async move {
+        let stopping = || Err(Failure::transient("the coordinator is shutting down").into());
+        if let Err(error) = filled.await.unwrap_or_else(stopping) {
+            let _ = out.send(Err(error.into())).await;
+        }
+    });
+    Response::new(ReceiverStream::new(items))
+}
+
+async fn watch(coordinator: Arc<Coordinator>, id: i64, out: Sender<proto::Execution>) -> Result<()> {
+    let mut shown = None;
+    while !out.is_closed() {
+        let mut changes = coordinator.executions_changed.subscribe();
+        let view = view::get(&coordinator, id).await?;
+        let has_ended = view.ended_at.is_some();
+        if shown.as_ref() != Some(&view) {
+            let _ = out.send(Ok(shown.insert(view).clone())).await;
+        }
+        if has_ended {
+            break;
+        }
+        let changed = async { while changes.recv().await.is_ok_and(|changed| changed != id) {} };
+        let _ = tokio::time::timeout(WATCH_POLL, changed).await;
+    }
+    Ok(())
+}
+
+/// Takes a connection for each page, so that a slow reader holds none.
+async fn list_rejects(
+    coordinator: Arc<Coordinator>,
+    request: proto::ListRejectsRequest,
+    out: Sender<proto::Reject>,
+) -> Result<()> {
+    let connection = || coordinator.repository.connection();
+    let execution = executions::get(&mut *connection().await?, request.execution).await?;
+    let job = coordinator.definitions.of(&mut *connection().await?, &execution).await?.job;
+    let wanted = request.step.map(|name| job.step_index(&name)).transpose()?;
+    let steps = steps::of_executions(&mut *connection().await?, &[execution.id]).await?;
+    for (_, written) in
+        job.steps.iter().enumerate().filter(|(index, _)| wanted.is_none_or(|wanted| wanted == *index))
+    {
+        let Some(step) = steps.iter().find(|step| step.step.as_ref() == Some(&written.name)) else {
+            continue;
+        };
+        let mut walk = Walk::start(&mut *connection().await?, step.run()).await?;
+        loop {
+            let Some((_, page)) = walk.next(&mut *connection().await?).await? else { break };
+            for reject in page {
+                let reject = proto::Reject {
+                    id: reject.id,
+                    step: written.name.clone(),
+                    state: reject.state,
+                    place: reject.place,
+                    reason: reject.reason,
+                    fields: Field::list(&reject.record.fields),
+                    unreadable: reject.record.0.unreadable,
+                };
+                if out.send(Ok(reject)).await.is_err() {
+                    return Ok(());
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Every statement that touches the repository. Each is named for its transition, and holds its own guard.
+
+mod connect;
+pub mod executions;
+pub mod instances;
+pub mod outbox;
+pub mod plan;
+pub mod rejects;
+pub mod steps;
+pub mod tasks;
+pub mod workers;
+
+use std::ops::{Deref, DerefMut};
+
+pub use connect::{Lock, Repository, Transaction, hold_scope, lock, make_durable};
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{
+    Decode, Encode, Postgres, Type,
+    encode::IsNull,
+    error::BoxDynError,
+    postgres::{PgArgumentBuffer, PgTypeInfo, PgValueRef},
+};
+
+pub type Db = sqlx::PgConnection;
+
+/// A path of cut numbers from the step down. Sorts in input order.
+pub type Position = Vec<i64>;
+
+/// A value stored as JSON text.
+#[derive(Clone, Debug, Default)]
+pub struct Doc<T>(pub T);
+
+impl<T> Deref for Doc<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Doc<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+impl<T> Type<Postgres> for Doc<T> {
+    fn type_info() -> PgTypeInfo {
+        <String as Type<Postgres>>::type_info()
+    }
+}
+
+impl<T: Serialize> Encode<'_, Postgres> for Doc<T> {
+    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        <String as Encode<Postgres>>::encode(serde_json::to_string(&self.0)?, buffer)
+    }
+}
+
+impl<T: DeserializeOwned> Decode<'_, Postgres> for Doc<T> {
+    fn decode(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
+        Ok(Doc(serde_json::from_str(value.as_str()?)?))
+    }
+}
+
+/// Postgres text holds no NUL, and a message may quote one.
+pub fn storable(text: &str) -> String {
+    text.replace('\0', "\\0")
+}

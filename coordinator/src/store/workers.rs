@@ -1,0 +1,37 @@
+use std::time::Duration;
+
+use batchline_proto::Beat;
+use sqlx::{query, query_scalar};
+use uuid::Uuid;
+
+use super::{Db, storable};
+use crate::error::Result;
+
+/// A worker that has not been heard from for this long no longer counts towards its pool.
+pub const SILENCE_MAX: Duration = Duration::from_secs(5);
+
+pub async fn see(db: &mut Db, worker: Uuid, beat: &Beat, scope: i64, stream: Uuid) -> Result<()> {
+    let sql = "INSERT INTO workers VALUES ($1, $2, $3, $4, $5, $6, now())
+        ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, stream = excluded.stream, seen_at = excluded.seen_at";
+    let query =
+        query(sql).bind(worker).bind(storable(&beat.worker_name)).bind(storable(&beat.pool)).bind(scope);
+    query.bind(i32::try_from(beat.slots).unwrap_or(0)).bind(stream).execute(db).await?;
+    Ok(())
+}
+
+/// `false` if the worker has already come back on another stream.
+pub async fn remove(db: &mut Db, worker: Uuid, stream: Uuid) -> Result<bool> {
+    let sql = "DELETE FROM workers WHERE id = $1 AND stream = $2";
+    Ok(query(sql).bind(worker).bind(stream).execute(db).await?.rows_affected() == 1)
+}
+
+pub async fn forget_silent(db: &mut Db) -> Result<()> {
+    query("DELETE FROM workers WHERE seen_at < now() - interval '10 minutes'").execute(db).await?;
+    Ok(())
+}
+
+pub async fn any_in(db: &mut Db, scope: i64, pool: &str) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT FROM workers
+        WHERE scope = $1 AND pool = $2 AND slots > 0 AND seen_at > now() - make_interval(secs => $3))";
+    Ok(query_scalar(sql).bind(scope).bind(pool).bind(SILENCE_MAX.as_secs_f64()).fetch_one(db).await?)
+}

@@ -1,0 +1,184 @@
+-- Documents (parameters, ledgers, bounds, failures) are JSON held as text: jsonb would reorder keys and refuse NUL.
+-- A `position` is a path of cut numbers from the step down, and sorts in input order.
+-- A `scope` says who may dispatch: 0 is the cluster, and any other is one `batchline run`, which holds
+-- the advisory lock of that number while it lives.
+
+CREATE FUNCTION rfc3339(timestamptz) RETURNS text LANGUAGE sql STABLE
+    RETURN to_char($1 AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"');
+
+CREATE TABLE repository (id uuid PRIMARY KEY);
+INSERT INTO repository VALUES (gen_random_uuid());
+
+CREATE TABLE definitions (
+    digest bytea PRIMARY KEY,
+    text   text NOT NULL
+);
+
+CREATE TABLE instances (
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job        text NOT NULL,
+    identity   bytea NOT NULL,
+    serial     integer NOT NULL,
+    now_micros bigint NOT NULL,
+    inherited  text NOT NULL,
+    replay     text,
+    -- Its parameters and its steps' values, for `default_from`.
+    outputs      text,
+    completed_at timestamptz,
+    UNIQUE (job, identity, serial)
+);
+CREATE INDEX instances_completed ON instances (job, completed_at) WHERE outputs IS NOT NULL;
+
+CREATE TABLE executions (
+    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    instance    bigint NOT NULL REFERENCES instances,
+    request     uuid NOT NULL UNIQUE,
+    job         text NOT NULL,
+    definition  bytea NOT NULL REFERENCES definitions,
+    file        text NOT NULL,
+    given       text NOT NULL,
+    params      text NOT NULL,
+    skip_limit  bigint,
+    scope       bigint NOT NULL,
+    status      text NOT NULL,
+    terms       text NOT NULL DEFAULT '{}',
+    failure     text,
+    failed_step text,
+    created_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
+    started_at  timestamptz,
+    deadline_at timestamptz,
+    ended_at    timestamptz,
+    CONSTRAINT ended_unless_live CHECK ((ended_at IS NULL) = (status IN ('waiting', 'running', 'stopping')))
+);
+CREATE UNIQUE INDEX one_live_execution_per_instance ON executions (instance) WHERE ended_at IS NULL;
+CREATE INDEX executions_live ON executions (job, id) WHERE ended_at IS NULL;
+CREATE INDEX executions_of_instance ON executions (instance, id);
+CREATE INDEX executions_of_job ON executions (job, id);
+
+CREATE TABLE step_runs (
+    id       uuid PRIMARY KEY,
+    instance bigint NOT NULL REFERENCES instances,
+    step     text NOT NULL,
+    -- False once the step has been begun afresh.
+    current  boolean NOT NULL DEFAULT true,
+    rule     bytea NOT NULL,
+    params   bytea NOT NULL
+);
+CREATE UNIQUE INDEX one_current_run_per_step ON step_runs (instance, step) WHERE current;
+
+-- A row with no step run is the check with which an execution begins, one for each pool.
+CREATE TABLE step_executions (
+    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    execution   bigint NOT NULL REFERENCES executions,
+    step_run    uuid REFERENCES step_runs,
+    step        text,
+    pool        text NOT NULL,
+    scope       bigint NOT NULL,
+    concurrency integer,
+    ordered     boolean NOT NULL DEFAULT false,
+    bound       text NOT NULL,
+    status      text NOT NULL,
+    -- Later steps may go ahead.
+    settled     boolean NOT NULL DEFAULT false,
+    phase       text NOT NULL,
+    -- Set once it takes no new work: the status in which it is to end.
+    ending      text,
+    abort_at    timestamptz,
+    -- The step run's counts and state so far. The next step execution starts from a copy.
+    ledger      text NOT NULL,
+    failures    text NOT NULL DEFAULT '[]',
+    ended_in    bigint,
+    started_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
+    ended_at    timestamptz,
+    CONSTRAINT ended_unless_running CHECK ((ended_at IS NULL) = (status = 'running'))
+) WITH (fillfactor = 70);
+CREATE INDEX step_executions_of_execution ON step_executions (execution);
+CREATE INDEX step_executions_of_run ON step_executions (step_run, id);
+CREATE INDEX step_executions_running ON step_executions (scope) WHERE ended_at IS NULL;
+
+CREATE TABLE partitions (
+    id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    step_run uuid NOT NULL,
+    position bigint[] NOT NULL,
+    label    text NOT NULL,
+    spec     text NOT NULL,
+    cursor   text,
+    next_cut bigint NOT NULL DEFAULT 0,
+    split    boolean NOT NULL DEFAULT false
+);
+CREATE INDEX partitions_of_run ON partitions (step_run, id);
+
+CREATE TABLE chunks (
+    id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    step_run  uuid NOT NULL,
+    partition bigint NOT NULL,
+    position  bigint[] NOT NULL,
+    place     text NOT NULL,
+    bounds    text NOT NULL,
+    rows      bigint NOT NULL,
+    -- Null until it has committed.
+    written   bigint,
+    -- The rows of a stage, already compressed.
+    output    bytea
+);
+ALTER TABLE chunks ALTER output SET STORAGE EXTERNAL;
+CREATE INDEX chunks_in_order ON chunks (step_run, position);
+
+-- Only what is still to do, and what failed in a step that has not yet ended. Also the outbox.
+CREATE TABLE tasks (
+    id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    step_execution bigint NOT NULL,
+    kind           text NOT NULL,
+    partition      bigint,
+    position       bigint[] NOT NULL,
+    chunks         bigint[] NOT NULL,
+    place          text,
+    state          text NOT NULL DEFAULT 'ready' CHECK (state IN ('ready', 'running', 'failed')),
+    attempt        integer NOT NULL DEFAULT 0,
+    failures       integer NOT NULL DEFAULT 0,
+    losses         integer NOT NULL DEFAULT 0,
+    failure        text,
+    waiting_for    text,
+    due_at         timestamptz NOT NULL DEFAULT '-infinity',
+    -- Set from when it is given a place in the window until its attempt ends.
+    published_at   timestamptz,
+    claim          uuid,
+    worker         uuid,
+    worker_name    text,
+    lease_until    timestamptz,
+    key_low        bigint,
+    key_high       bigint,
+    CONSTRAINT leased_only_while_running CHECK ((state = 'running') = (lease_until IS NOT NULL))
+) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
+CREATE INDEX tasks_in_order ON tasks (step_execution, position);
+CREATE INDEX tasks_in_flight ON tasks (step_execution) WHERE published_at IS NOT NULL;
+CREATE INDEX tasks_failed ON tasks (step_execution, partition) WHERE state = 'failed';
+
+CREATE TABLE rejects (
+    id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    step_run uuid NOT NULL,
+    chunk    bigint NOT NULL,
+    origin   bigint NOT NULL,
+    claim    uuid NOT NULL,
+    state    text NOT NULL CHECK (state IN ('reserved', 'skipped', 'failed')),
+    place    text NOT NULL,
+    reason   text NOT NULL,
+    record   text NOT NULL,
+    -- Where it stands in the replay that has taken it.
+    replay_chunk  bigint,
+    replay_origin bigint
+);
+CREATE UNIQUE INDEX rejects_of_chunk ON rejects (chunk, origin);
+CREATE INDEX rejects_of_run ON rejects (step_run, state);
+CREATE INDEX rejects_replayed ON rejects (replay_chunk, replay_origin) WHERE replay_chunk IS NOT NULL;
+
+CREATE TABLE workers (
+    id      uuid PRIMARY KEY,
+    name    text NOT NULL,
+    pool    text NOT NULL,
+    scope   bigint NOT NULL,
+    slots   integer NOT NULL,
+    -- The heartbeat stream that last spoke for it.
+    stream  uuid NOT NULL,
+    seen_at timestamptz NOT NULL
+) WITH (fillfactor = 50);
