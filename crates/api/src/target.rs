@@ -11,8 +11,14 @@ pub type KeySpan = (i64, i64);
 /// What writers and tasklets share.
 #[async_trait]
 pub trait Target: Send + Sync {
+    /// The terms as far as the options show them, with no I/O, so that they can be told before any step opens.
+    fn terms(&self) -> Terms;
+
     /// Inspects the target before any work, and refuses rows with these columns if they cannot be written.
-    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms>;
+    /// Gives the terms that hold, which may add what only the target can tell.
+    async fn open(&self, _cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
+        Ok(self.terms())
+    }
 
     /// Raises the step run's fence to `cx.epoch`, never lowering it, so that no attempt of an earlier epoch
     /// can commit any more. Then gives the receipts that exist for `keys`. Follows `open`, and every ending.

@@ -1,5 +1,24 @@
 //! The built-in readers, writers and tasklets, on the same traits that users get.
 
 pub mod csv;
+pub mod discard;
 pub mod files;
 pub mod postgres;
+pub mod range;
+
+use batchline_api::{Registry, Resources};
+
+/// Adds every built-in component, under the name that a job gives it.
+pub fn register(registry: &mut Registry) {
+    registry.readers.insert("csv", csv::reader);
+    registry.readers.insert("range", range::reader);
+    registry.writers.insert("postgres", postgres::writer);
+    registry.writers.insert("discard", discard::writer);
+    registry.tasklets.insert("sql", postgres::tasklet);
+}
+
+/// Builds the declared resources of every built-in kind.
+pub fn offer_resources(resources: &mut Resources) {
+    resources.offer::<postgres::Database>();
+    resources.offer::<files::Folder>();
+}

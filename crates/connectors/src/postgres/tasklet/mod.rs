@@ -222,10 +222,15 @@ async fn give_back(session: Session) {
 
 #[async_trait]
 impl Target for Sql {
+    fn terms(&self) -> Terms {
+        let appends = self.statements.iter().any(|statement| statement.shape.may_add_rows);
+        Terms { once: self.transaction, appends, ..Terms::once(format!("SQL in {}", self.database.name())) }
+    }
+
     async fn open(&self, cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
         let reached = async { Session::begin(&self.database, cx, "").await?.0.end("ROLLBACK").await };
         reached.await.map_err(|error| self.failure(&error))?;
-        Ok(Terms { once: self.transaction, ..Terms::once(format!("SQL in {}", self.database.name())) })
+        Ok(self.terms())
     }
 
     async fn fence(&self, cx: &Cx, keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {

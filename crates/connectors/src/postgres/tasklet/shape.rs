@@ -7,6 +7,7 @@ use crate::postgres::syntax::Token;
 pub struct Shape {
     pub takes_values: bool,
     pub changes: Changes,
+    pub may_add_rows: bool,
     /// The names of the columns that it returns, or `None` if only running it can tell.
     pub returns: Option<Vec<String>>,
 }
@@ -23,6 +24,10 @@ pub enum Changes {
 
 fn changes_rows(word: &str) -> bool {
     matches!(word, "insert" | "update" | "delete" | "merge")
+}
+
+fn adds_rows(word: &str) -> bool {
+    matches!(word, "insert" | "merge")
 }
 
 impl Shape {
@@ -58,6 +63,17 @@ impl Shape {
             _ if changes_within || matches!(verb, "call" | "do") => Changes::Hidden,
             _ => Changes::None,
         };
+        let may_add_rows = match verb {
+            "call" | "do" | "execute" => true,
+            "copy" if has("from") => true,
+            // These can hold a statement, and run it.
+            _ if matches!(word(0), "with" | "explain" | "copy" | "create") || tokens[0].is('(') => {
+                let is_definition = verb == "create" && !(1..5).any(|at| word(at) == "table");
+                let adds = |pair: &[Token]| adds_rows(pair[0].word()) && pair[1].word() == "into";
+                !is_definition && tokens.windows(2).any(adds)
+            }
+            _ => adds_rows(verb),
+        };
         let returns = match verb {
             "select" if has("into") => Some(Vec::new()),
             "select" => names(rest),
@@ -70,7 +86,7 @@ impl Shape {
         };
         let creates_from_query = verb == "create" && (1..4).any(|at| word(at) == "table") && has("as");
         let takes_values = is_query || creates_from_query || matches!(verb, "call" | "explain" | "declare");
-        Ok(Shape { takes_values, changes, returns })
+        Ok(Shape { takes_values, changes, may_add_rows, returns })
     }
 }
 

@@ -113,6 +113,10 @@ impl Shared {
 
 #[async_trait]
 impl Target for Writer {
+    fn terms(&self) -> Terms {
+        Terms::once(format!("table {} in {}", self.0.options.table.value, self.0.database.name()))
+    }
+
     async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
         self.0.forget();
         let inspected = self.0.inspected(cx).await?;
@@ -121,9 +125,7 @@ impl Target for Writer {
         for schema in schemas {
             may_collide |= !self.0.plan(&inspected, schema)?.keys(table).is_empty();
         }
-        let terms =
-            Terms::once(format!("table {} in {}", self.0.options.table.value, self.0.database.name()));
-        Ok(Terms { ordered: table.refers_to_itself() || may_collide && cx.skip_limit > 0, ..terms })
+        Ok(Terms { ordered: table.refers_to_itself() || may_collide && cx.skip_limit > 0, ..self.terms() })
     }
 
     async fn fence(&self, cx: &Cx, keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {
