@@ -120,6 +120,12 @@ impl Link {
         }
     }
 
+    /// For a stream that broke or fell silent. The next call tries another coordinator first.
+    pub fn give_up_on_current(&self) -> Failure {
+        self.current.fetch_add(1, Relaxed);
+        Failure::transient(format!("lost the coordinator at {}", self.address))
+    }
+
     fn unreachable(&self, status: &Status) -> Failure {
         let Some(cause) = std::iter::successors(status.source(), |&error| error.source()).last() else {
             return crate::Failure::from_status(status);

@@ -6,7 +6,7 @@ mod report;
 mod skips;
 mod step;
 
-use batchline_model::{Failure, Scope, SkipLimit, Step, Values};
+use batchline_model::{Failure, Scope, SkipLimit, Step, Values, file_name};
 
 use crate::{
     Coordinator,
@@ -86,7 +86,7 @@ impl<'a> Change<'a> {
     }
 
     fn describe(&self, failure: &Failure) -> String {
-        failure.describe(self.execution.file_name())
+        failure.describe(file_name(&self.execution.file))
     }
 
     /// `None` for a check.
@@ -100,10 +100,6 @@ impl<'a> Change<'a> {
 }
 
 impl Execution {
-    pub fn file_name(&self) -> &str {
-        self.file.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("job file")
-    }
-
     pub fn skip_limit_of(&self, step: &Step) -> SkipLimit {
         self.skip_limit.map_or(step.skip_limit, |limit| SkipLimit(limit as u64))
     }

@@ -24,6 +24,7 @@ pub async fn claim(
     let step = steps::get(&mut db, task.step_execution).await?;
     let mut assignment = proto::Assignment {
         step_execution: step.id,
+        step_run: step.run().to_string(),
         epoch: step.epoch(),
         chunk_rows: step.ledger.terms.as_ref().map_or(1, |terms| terms.chunk_rows),
         ordered: step.ordered,
@@ -70,7 +71,6 @@ pub async fn define_step(coordinator: &Coordinator, step_execution: i64) -> Resu
     let index = step.step.as_deref().map(|name| definition.job.step_index(name)).transpose()?;
     Ok(proto::StepDefinition {
         job_text: definition.text.to_string(),
-        step_run: step.run().to_string(),
         repository: coordinator.repository.id.to_string(),
         values_json: to_document(&steps::bound(&mut db, step.id).await?),
         now_micros: execution.now_micros,

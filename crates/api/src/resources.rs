@@ -105,9 +105,8 @@ impl Resources {
 }
 
 /// A line of the resources file must not be taken for a line of the job.
-fn in_file(mut failure: Failure, file: &Path) -> Failure {
-    let line = failure.line.take().map(|line| format!(" line {line}")).unwrap_or_default();
-    failure.at(format!("{}{line}", file.display()))
+fn in_file(failure: Failure, file: &Path) -> Failure {
+    failure.in_file(&file.to_string_lossy())
 }
 
 /// Replaces each `${NAME}` from the environment. The result may be a secret, and is in no error.

@@ -71,6 +71,13 @@ impl Failure {
         self
     }
 
+    /// Makes the line part of the place, where the file is known, or is not the job's.
+    #[must_use]
+    pub fn in_file(mut self, file: &str) -> Failure {
+        let line = self.line.take().map(|line| format!(" line {line}")).unwrap_or_default();
+        self.at(format!("{file}{line}"))
+    }
+
     #[must_use]
     pub fn advise(mut self, advice: impl Into<String>) -> Failure {
         self.advice = Some(advice.into());
@@ -95,11 +102,16 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.describe("job file"))
+        f.write_str(&self.describe(file_name("")))
     }
 }
 
 impl std::error::Error for Failure {}
+
+/// What messages call the job file with this path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("job file")
+}
 
 /// Advice for a name that is not among `known`: the nearest one, or else the first few.
 pub fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {

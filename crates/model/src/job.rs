@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::{
-    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Tally, Work, Zone, params::Param,
-    quote, step::Written, suggest,
+    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Work, Zone, params::Param, quote,
+    step::Written, suggest,
 };
 
 const STEPS_MAX: usize = 1000;
@@ -68,6 +68,7 @@ impl Job {
         };
         job.check_cycles()?;
         job.check_stages()?;
+        job.check_inheritance()?;
         Ok(job)
     }
 
@@ -121,17 +122,11 @@ impl Job {
         }
         let before = self.before(index);
         for (other, step) in self.steps.iter().enumerate() {
-            if !(before.contains(&other) || (with_own && other == index)) {
+            if before.contains(&other) || (with_own && other == index) {
+                known.add_step(step, hands_on(other));
+            } else {
                 known.unordered_steps.insert(step.name.clone());
-                continue;
             }
-            let own =
-                if step.is_tasklet() { hands_on(other) } else { Some(step.totals.keys().cloned().collect()) };
-            if own.is_none() {
-                known.open_steps.insert(step.name.clone());
-            }
-            let names = Tally::NAMES.map(str::to_owned).into_iter().chain(own.unwrap_or_default());
-            known.names.extend(names.map(|name| format!("{}.{name}", step.name)));
         }
         known
     }
@@ -146,6 +141,14 @@ impl Job {
             .advise(
                 "a step with no `after` follows the one above it; write `after: []` to start one at once",
             ))
+    }
+
+    fn check_inheritance(&self) -> Result<()> {
+        let mut known = Known { names: self.params.keys().cloned().collect(), ..Known::default() };
+        self.flow().iter().for_each(|step| known.add_step(step, None));
+        self.params.values().try_for_each(|param| {
+            param.inherits().map_or(Ok(()), |name| known.check(name).map_err(|it| it.on_line(param.line)))
+        })
     }
 
     fn check_stages(&self) -> Result<()> {

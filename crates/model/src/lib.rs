@@ -13,7 +13,7 @@ mod tally;
 mod yaml;
 
 pub use batchline_values::{self as values, Type, Value, Values, Zone};
-pub use failure::{Failure, Kind, Result, quote, suggest};
+pub use failure::{Failure, Kind, Result, file_name, quote, suggest};
 pub use job::Job;
 pub use scope::{Known, Scope};
 pub use status::{Status, StepStatus};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Failure, Result, StepStatus, Type, Value, Values, Zone, suggest};
+use crate::{Failure, Result, Step, StepStatus, Tally, Type, Value, Values, Zone, suggest};
 
 /// What a step's expressions, statements and paths are evaluated in.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +39,16 @@ pub struct Known {
 }
 
 impl Known {
+    /// `hands_on` names a tasklet's own values, if they are known.
+    pub(crate) fn add_step(&mut self, step: &Step, hands_on: Option<Vec<String>>) {
+        let own = if step.is_tasklet() { hands_on } else { Some(step.totals.keys().cloned().collect()) };
+        if own.is_none() {
+            self.open_steps.insert(step.name.clone());
+        }
+        let names = Tally::NAMES.map(str::to_owned).into_iter().chain(own.unwrap_or_default());
+        self.names.extend(names.map(|name| format!("{}.{name}", step.name)));
+    }
+
     pub fn check(&self, name: &str) -> Result<()> {
         let step = name.split_once('.').map_or("", |(step, _)| step);
         if self.names.contains(name) || self.open_steps.contains(step) {

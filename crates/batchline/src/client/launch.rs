@@ -1,0 +1,156 @@
+//! The commands that make an execution: `run`, `submit`, `restart` and `replay`.
+
+use std::path::Path;
+
+use batchline_model::{Failure, Job, Result, params};
+use batchline_proto::{
+    ExecutionId, JobFile, Launch, Link, ReplayRequest, RestartRequest, SubmitRequest, launch::Outcome,
+};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{
+    corrections, follow, json, print,
+    session::{PATIENCE, Session},
+    tell,
+};
+use crate::{
+    args::{LaunchArgs, ReplayArgs, RestartArgs, WorkArgs},
+    engine,
+    exit::Exit,
+    signals,
+};
+
+pub struct Submission {
+    file: JobFile,
+    request: SubmitRequest,
+    if_needed: bool,
+}
+
+impl Submission {
+    pub fn read(arguments: &LaunchArgs) -> Result<Submission> {
+        let (file, job) = read_job(&arguments.job)?;
+        let mut given = params::Given::new();
+        for (name, value) in &arguments.params {
+            if given.insert(name.clone(), value.clone()).is_some() {
+                return Err(Failure::invalid(format!("parameter `{name}` is given twice")).advise("keep one"));
+            }
+        }
+        params::check(&job, &given).map_err(|failure| in_file(failure, &file))?;
+        let request = SubmitRequest {
+            job: Some(file.clone()),
+            params: given,
+            again: arguments.again,
+            request_id: request_id(),
+        };
+        Ok(Submission { file, request, if_needed: arguments.if_needed })
+    }
+
+    pub async fn run(self, session: &mut Session, work: &WorkArgs, json: bool) -> Result<Exit> {
+        session.prepare_to_work(&self.file, work).await?;
+        self.submit(session, false, json).await
+    }
+
+    pub async fn submit(self, session: &Session, detach: bool, json: bool) -> Result<Exit> {
+        let shutdown = signals::shutdown()?;
+        let launch =
+            session.link.jobs(PATIENCE, async |mut client| client.submit(self.request.clone()).await).await;
+        let launch = launch.map_err(|failure| in_file(failure, &self.file))?;
+        if detach && launch.outcome() != Outcome::AlreadyCompleted {
+            return print_launch(session, &launch, json).await.map(|()| Exit::Success);
+        }
+        match see_through(session, launch, shutdown, "--again runs it as a new instance", json).await? {
+            Exit::AlreadyCompleted if self.if_needed => Ok(Exit::Success),
+            exit => Ok(exit),
+        }
+    }
+}
+
+pub async fn restart(session: &mut Session, arguments: RestartArgs, json: bool) -> Result<Exit> {
+    let RestartArgs { target, with, skip_limit, from, force, work } = arguments;
+    let corrected = with.map(|path| read_job(&path)).transpose()?.map(|(file, _)| file);
+    let file = match &corrected {
+        Some(file) => file.clone(),
+        None => job_of(&session.link, target.id).await?,
+    };
+    session.prepare_to_work(&file, &work).await?;
+    let skip_limit = skip_limit.map(|limit| limit.0);
+    let request = RestartRequest {
+        execution: target.id,
+        job: corrected,
+        skip_limit,
+        from,
+        force,
+        request_id: request_id(),
+    };
+    let shutdown = signals::shutdown()?;
+    let launch = session.link.jobs(PATIENCE, async |mut client| client.restart(request.clone()).await).await;
+    let launch = launch.map_err(|failure| in_file(failure, &file))?;
+    see_through(session, launch, shutdown, "there is nothing to resume", json).await
+}
+
+pub async fn replay(session: &mut Session, arguments: ReplayArgs, json: bool) -> Result<Exit> {
+    let ReplayArgs { target, step, rows, work } = arguments;
+    let corrections = match rows {
+        Some(path) => corrections::read(&path, &step).await?,
+        None => Vec::new(),
+    };
+    let file = job_of(&session.link, target.id).await?;
+    session.prepare_to_work(&file, &work).await?;
+    let request = ReplayRequest { execution: target.id, step, corrections, request_id: request_id() };
+    let shutdown = signals::shutdown()?;
+    let launch = session.link.jobs(PATIENCE, async |mut client| client.replay(request.clone()).await).await?;
+    see_through(session, launch, shutdown, "no skipped row is left to replay", json).await
+}
+
+async fn see_through(
+    session: &Session,
+    launch: Launch,
+    shutdown: CancellationToken,
+    if_done: &str,
+    json: bool,
+) -> Result<Exit> {
+    let id = launch.execution;
+    match launch.outcome() {
+        Outcome::AlreadyCompleted => {
+            tell(&format!("already completed, as execution {id}; {if_done}"));
+            if json {
+                print_launch(session, &launch, json).await?;
+            }
+            return Ok(Exit::AlreadyCompleted);
+        }
+        Outcome::AlreadyRunning => tell(&format!("already running, as execution {id}; following it")),
+        Outcome::Resumed => tell(&format!("resuming, as execution {id}")),
+        Outcome::Started | Outcome::Unspecified => {}
+    }
+    let is_ours = session.is_local() && launch.outcome() != Outcome::AlreadyRunning;
+    follow::follow(session, id, is_ours, shutdown, json).await
+}
+
+async fn print_launch(session: &Session, launch: &Launch, json: bool) -> Result<()> {
+    if !json {
+        return print(&format!("{}\n", launch.execution));
+    }
+    let id = ExecutionId { execution: launch.execution };
+    print(&json::execution(&session.link.jobs(PATIENCE, async |mut client| client.get(id).await).await?))
+}
+
+pub async fn job_of(link: &Link, execution: i64) -> Result<JobFile> {
+    link.jobs(PATIENCE, async |mut client| client.get_job(ExecutionId { execution }).await).await
+}
+
+/// The path is made absolute, so that a restart from any folder finds the job's files.
+fn read_job(path: &Path) -> Result<(JobFile, Job)> {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let file = JobFile { text: engine::read_yaml(path)?, path: absolute.to_string_lossy().into_owned() };
+    let job = Job::parse(&file.text).map_err(|failure| failure.in_file(&path.to_string_lossy()))?;
+    Ok((file, job))
+}
+
+fn in_file(failure: Failure, file: &JobFile) -> Failure {
+    if failure.line.is_some() { failure.in_file(batchline_model::file_name(&file.path)) } else { failure }
+}
+
+fn request_id() -> String {
+    Uuid::new_v4().to_string()
+}

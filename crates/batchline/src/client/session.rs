@@ -1,0 +1,121 @@
+//! What a client command talks to: a cluster, or the same services within this process.
+
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
+
+use batchline_connectors::{files::Folder, postgres::Database};
+use batchline_coordinator::{Coordinator, Role};
+use batchline_localpg::LocalPostgres;
+use batchline_model::{Failure, Job, Result};
+use batchline_proto::{JobFile, Link};
+use batchline_queue::Memory;
+use tokio::task::JoinSet;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    args::{ClusterArgs, Place, RepositoryArgs, WorkArgs},
+    engine,
+};
+
+const PRIVATE_FOLDER: &str = ".batchline";
+/// Enough for a coordinator that is being restarted, and short enough for a mistyped address.
+pub const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Session {
+    pub link: Link,
+    /// For people.
+    pub description: String,
+    /// What another command needs to reach the same place.
+    pub flags: String,
+    local: Option<Local>,
+}
+
+struct Local {
+    coordinator: Arc<Coordinator>,
+    queue: Arc<Memory>,
+    database_url: String,
+    workers: JoinSet<Result<()>>,
+    shutdown: CancellationToken,
+    _private: Option<LocalPostgres>,
+}
+
+/// Only `run` makes a private repository where there is none.
+pub fn private_postgres(create: bool) -> Result<LocalPostgres> {
+    let folder = Path::new(PRIVATE_FOLDER);
+    if !create && !LocalPostgres::exists(folder) {
+        return Err(Failure::invalid("no job has been run from this folder").advise(
+            "go to the one where you used `batchline run`, or give --database-url or --coordinator",
+        ));
+    }
+    LocalPostgres::open(folder).map_err(|error| Failure::fatal(error.to_string()))
+}
+
+impl Session {
+    pub async fn at(place: &Place) -> Result<Session> {
+        match place.cluster.coordinator {
+            Some(_) => Session::remote(&place.cluster),
+            None => Session::local(&place.repository, false).await,
+        }
+    }
+
+    pub fn remote(cluster: &ClusterArgs) -> Result<Session> {
+        let link = Link::new(cluster.coordinator.as_deref().unwrap_or_default(), cluster.token.as_deref())?;
+        let flags = flag("--coordinator", "BATCHLINE_COORDINATOR", &link.address);
+        Ok(Session { description: format!("the cluster at {}", link.address), flags, link, local: None })
+    }
+
+    pub async fn local(repository: &RepositoryArgs, create: bool) -> Result<Session> {
+        let (database_url, private, flags) = match &repository.database_url {
+            // The URL may hold a password.
+            Some(url) => (url.clone(), None, flag("--database-url", "BATCHLINE_DATABASE_URL", "URL")),
+            None => private_postgres(create).map(|private| (private.url(), Some(private), String::new()))?,
+        };
+        let queue = Arc::new(Memory::default());
+        let coordinator =
+            Coordinator::connect(&database_url, queue.clone(), Role::Local, engine::conditions).await?;
+        let (link, connections) = Link::in_memory();
+        tokio::spawn(batchline_coordinator::serve(
+            coordinator.clone(),
+            UnboundedReceiverStream::new(connections),
+            None,
+        ));
+        let description = match private {
+            Some(_) => format!("the private Postgres in {PRIVATE_FOLDER}/"),
+            None => coordinator.repository_address(),
+        };
+        let (workers, shutdown) = Default::default();
+        let local = Local { coordinator, queue, database_url, workers, shutdown, _private: private };
+        Ok(Session { link, description, flags, local: Some(local) })
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
+    /// Makes this process ready to do a job's work, unless a cluster will.
+    pub async fn prepare_to_work(&mut self, file: &JobFile, work: &WorkArgs) -> Result<()> {
+        let Some(local) = &mut self.local else { return Ok(()) };
+        let folder = Path::new(&file.path).parent().unwrap_or(Path::new(""));
+        let mut resources = engine::resources(work.config.as_deref(), Some(folder))?;
+        resources.set_default(Folder::unconfined(folder));
+        resources.set_default(Database::from_url("the repository's database", &local.database_url)?);
+        let options = engine::worker_options(self.link.clone(), local.queue.clone(), resources, work);
+        for pool in Job::parse(&file.text)?.steps.into_iter().map(|step| step.pool).collect::<BTreeSet<_>>() {
+            let options = batchline_worker::Options { pool, ..options.clone() };
+            local.workers.spawn(batchline_worker::work(options, local.shutdown.clone()));
+        }
+        local.coordinator.start_duties().await
+    }
+
+    pub async fn close(self) {
+        if let Some(mut local) = self.local {
+            local.shutdown.cancel();
+            while local.workers.join_next().await.is_some() {}
+            local.coordinator.close().await;
+        }
+    }
+}
+
+fn flag(name: &str, variable: &str, value: &str) -> String {
+    if std::env::var_os(variable).is_some() { String::new() } else { format!(" {name} {value}") }
+}

@@ -1,0 +1,68 @@
+//! Puts the crates together: the components on offer, the resources, and a worker's options.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use batchline_api::{Registry, Resources};
+use batchline_model::{Failure, Located, Result, Scope, Step, TEXT_BYTES_MAX};
+use batchline_proto::Link;
+use batchline_queue::Queue;
+
+use crate::args::WorkArgs;
+
+const CONFIG_NAME: &str = "batchline.yaml";
+/// Past this, the target is nearly always the limit, and memory is better spared.
+const DEFAULT_SLOTS: std::ops::RangeInclusive<usize> = 2..=8;
+
+pub fn conditions(condition: &Located<String>, scope: &Scope) -> Result<(bool, String)> {
+    batchline_expr::test_condition(condition, scope).map(|verdict| (verdict.holds, verdict.shown))
+}
+
+/// Reads one byte past the limit, which the parser then refuses.
+pub fn read_yaml(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(TEXT_BYTES_MAX as u64 + 1).read_to_string(&mut text));
+    read.map_err(|error| Failure::invalid(format!("cannot read {}: {error}", path.display())))?;
+    Ok(text)
+}
+
+/// From `config`, or else from the file beside the job or in the current folder.
+pub fn resources(config: Option<&Path>, job_folder: Option<&Path>) -> Result<Resources> {
+    let mut usual =
+        job_folder.into_iter().map(|folder| folder.join(CONFIG_NAME)).chain([PathBuf::from(CONFIG_NAME)]);
+    let mut resources = match config.map(Path::to_owned).or_else(|| usual.find(|path| path.exists())) {
+        Some(path) => Resources::parse(&read_yaml(&path)?, &path)?,
+        None => Resources::default(),
+    };
+    batchline_connectors::offer_resources(&mut resources);
+    resources.check()?;
+    Ok(resources)
+}
+
+pub fn worker_options(
+    link: Link,
+    queue: Arc<dyn Queue>,
+    resources: Resources,
+    work: &WorkArgs,
+) -> batchline_worker::Options {
+    let mut registry = Registry::new(Arc::new(batchline_expr::Sql));
+    batchline_expr::register(&mut registry);
+    batchline_connectors::register(&mut registry);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    batchline_worker::Options {
+        link,
+        queue,
+        registry,
+        resources: Arc::new(resources),
+        name: format!("{host}/{}", std::process::id()),
+        pool: Step::DEFAULT_POOL.to_owned(),
+        slots: work.slots.unwrap_or(cores.clamp(*DEFAULT_SLOTS.start(), *DEFAULT_SLOTS.end()) as u16),
+        grace: Duration::from_secs(1),
+    }
+}

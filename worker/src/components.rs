@@ -1,0 +1,169 @@
+//! Builds a step's components from the job's text.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use batchline_api::{
+    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Sink, Source, Target, Tasklet, Terms, Totals,
+};
+use batchline_model::{Job, Known, Located, Step, Work};
+use batchline_proto::{
+    Assignment, GetStepRequest, StepDefinition, from_document, report_request::Checked, to_document,
+};
+
+use crate::{Options, PATIENCE, locked};
+
+const STEPS_KEPT_MAX: usize = 256;
+
+pub struct Pipeline {
+    pub source: Located<Box<dyn Source>>,
+    processors: Vec<Located<Box<dyn Processor>>>,
+    pub totals: Box<dyn Totals>,
+    pub sink: Located<Box<dyn Sink>>,
+}
+
+impl Pipeline {
+    /// From rows as they were read to rows as they are to be written.
+    pub async fn process(&self, cx: &Cx, rows: Rows) -> Result<Sifted> {
+        let Sifted { mut rows, mut bad } =
+            self.source.decode(cx, rows).map_err(|it| it.on_line(self.source.line))?;
+        for processor in &self.processors {
+            let sifted = processor.process(cx, rows).await.map_err(|it| it.on_line(processor.line))?;
+            rows = sifted.rows;
+            bad.extend(sifted.bad);
+        }
+        Ok(Sifted { rows, bad })
+    }
+}
+
+pub enum Components {
+    Chunks(Pipeline),
+    Tasklet(Located<Box<dyn Tasklet>>),
+}
+
+impl Components {
+    fn build(options: &Options, step: &Step, known: Option<&Known>) -> Result<Components> {
+        let (registry, setup) = (&options.registry, &Setup { resources: &options.resources, known });
+        Ok(match &step.work {
+            Work::Tasklet(it) => {
+                Components::Tasklet(Located { value: registry.tasklet(it, setup)?, line: it.line })
+            }
+            Work::Chunks { read, process, write } => Components::Chunks(Pipeline {
+                source: Located { value: registry.reader(read, setup)?, line: read.line },
+                processors: (process.iter())
+                    .map(|it| Ok(Located { value: registry.processor(it, setup)?, line: it.line }))
+                    .collect::<Result<_>>()?,
+                totals: registry.language.totals(&step.totals, setup)?,
+                sink: Located { value: registry.writer(write, setup)?, line: write.line },
+            }),
+        })
+    }
+
+    pub fn target(&self) -> Located<&dyn Target> {
+        match self {
+            Components::Chunks(Pipeline { sink, .. }) => Located { value: &*sink.value, line: sink.line },
+            Components::Tasklet(tasklet) => Located { value: &*tasklet.value, line: tasklet.line },
+        }
+    }
+}
+
+/// The job has the last word on order and on chunk size.
+pub fn agreed(terms: Terms, step: &Step) -> Terms {
+    Terms {
+        ordered: step.ordered.unwrap_or(terms.ordered),
+        chunk_rows: step.chunk.unwrap_or(terms.chunk_rows),
+        ..terms
+    }
+}
+
+/// A step execution, ready for any of its tasks.
+pub struct Prepared {
+    pub step: Step,
+    pub components: Components,
+    pub scope: Arc<Scope>,
+    pub repository: String,
+    pub skip_limit: u64,
+    pub is_replay: bool,
+}
+
+impl Prepared {
+    pub fn pipeline(&self) -> Result<&Pipeline> {
+        match &self.components {
+            Components::Chunks(pipeline) => Ok(pipeline),
+            Components::Tasklet(_) => Err(Failure::fatal("a tasklet was given a chunk")),
+        }
+    }
+}
+
+/// Keyed by the step run too, since a repository that is made anew numbers its steps from 1 again.
+#[derive(Default)]
+pub struct Cache(Mutex<BTreeMap<(i64, String), Arc<Prepared>>>);
+
+impl Cache {
+    pub async fn get(&self, options: &Options, assignment: &Assignment) -> Result<Arc<Prepared>> {
+        let key = (assignment.step_execution, assignment.step_run.clone());
+        if let Some(prepared) = locked(&self.0).get(&key) {
+            return Ok(prepared.clone());
+        }
+        let (definition, mut job) = fetch(options, assignment).await?;
+        let index = job.step_index(definition.step())?;
+        let step = job.steps.swap_remove(index);
+        let values = from_document(&definition.values_json)?;
+        let prepared = Arc::new(Prepared {
+            components: Components::build(options, &step, None)?,
+            step,
+            scope: Arc::new(Scope { values, zone: job.timezone, now: definition.now_micros }),
+            repository: definition.repository,
+            skip_limit: definition.skip_limit,
+            is_replay: definition.replay,
+        });
+        let mut kept = locked(&self.0);
+        if kept.len() >= STEPS_KEPT_MAX {
+            kept.pop_first();
+        }
+        Ok(kept.entry(key).or_insert(prepared).clone())
+    }
+
+    pub fn forget(&self, assignment: &Assignment) {
+        locked(&self.0).remove(&(assignment.step_execution, assignment.step_run.clone()));
+    }
+}
+
+async fn fetch(options: &Options, assignment: &Assignment) -> Result<(StepDefinition, Job)> {
+    let request = GetStepRequest { step_execution: assignment.step_execution };
+    let definition = options.link.work(PATIENCE, async |mut client| client.get_step(request).await).await?;
+    let job = Job::parse(&definition.job_text)?;
+    Ok((definition, job))
+}
+
+/// Builds every step of this worker's pool, so that a wrong job is refused before any of it runs.
+pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked> {
+    let (definition, job) = fetch(options, assignment).await?;
+    let mut ours: Vec<_> =
+        (0..job.steps.len()).filter(|&index| job.steps[index].pool == definition.pool).collect();
+    ours.sort_by_cached_key(|&index| job.before(index).len());
+    let (mut hands_on, mut checked) = (vec![None; job.steps.len()], Checked::default());
+    for index in ours {
+        let step = &job.steps[index];
+        let before = job.known_to(index, false, |other| hands_on[other].clone());
+        let components = Components::build(options, step, Some(&before))?;
+        if let Components::Tasklet(tasklet) = &components {
+            hands_on[index] = tasklet.hands_on();
+        }
+        let after = job.known_to(index, true, |other| hands_on[other].clone());
+        for (condition, known) in
+            step.when.iter().map(|it| (it, &before)).chain(step.expect.iter().map(|it| (it, &after)))
+        {
+            let setup = Setup { resources: &options.resources, known: Some(known) };
+            options
+                .registry
+                .language
+                .check_condition(condition, &setup)
+                .map_err(|it| it.on_line(condition.line))?;
+        }
+        checked.terms_json.insert(step.name.clone(), to_document(&agreed(components.target().terms(), step)));
+    }
+    Ok(checked)
+}
