@@ -5,6 +5,7 @@ pub mod discard;
 pub mod files;
 pub mod postgres;
 pub mod range;
+pub mod stage;
 
 use batchline_api::{Registry, Resources};
 
@@ -12,9 +13,12 @@ use batchline_api::{Registry, Resources};
 pub fn register(registry: &mut Registry) {
     registry.readers.insert("csv", csv::reader);
     registry.readers.insert("range", range::reader);
+    registry.readers.insert("stage", stage::reader);
     registry.writers.insert("postgres", postgres::writer);
     registry.writers.insert("discard", discard::writer);
+    registry.writers.insert("stage", stage::writer);
     registry.tasklets.insert("sql", postgres::tasklet);
+    registry.tasklets.insert("files", files::tasklet);
 }
 
 /// Builds the declared resources of every built-in kind.

@@ -7,6 +7,10 @@ use std::{
 use batchline_api::{Failure, Located, Node, Resource, Result, expand_variables, suggest};
 use serde::Deserialize;
 
+use super::tasklet::change_failure;
+
+const NO_ROOT: &str = "the resource's `root` does not exist on this worker";
+
 /// Where a job's files are. Every path that it takes or gives is relative to its root.
 #[derive(Debug)]
 pub struct Folder {
@@ -58,19 +62,53 @@ impl Folder {
     /// Where something stands on this machine, or `None` if it does not exist.
     pub(super) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
         self.check(path)?;
-        let real = match self.root.join(path).canonicalize() {
-            Ok(real) => real,
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(None);
-            }
-            Err(error) => return Err(Failure::fatal(format!("cannot reach `{path}`: {error}"))),
-        };
+        let real = unless_missing(self.root.join(path).canonicalize());
+        let Some(real) = real.map_err(|error| unreachable(path, &error))? else { return Ok(None) };
         let root = || self.root.canonicalize().map_err(|error| read_failure(".", &error));
         if self.confined && !real.starts_with(root()?) {
             return Err(Failure::fatal(format!("`{path}` leaves its folder by a symbolic link"))
                 .advise("put the file itself under the resource's `root`"));
         }
         Ok(Some(real))
+    }
+
+    /// Where a name stands if its folder exists, with no link followed in the name itself.
+    pub(super) fn locate_name(&self, path: &str) -> Result<Option<PathBuf>> {
+        match split_name(path) {
+            (_, "" | "." | "..") => self.locate(path),
+            (dir, name) => Ok(self.locate(dir)?.filter(|dir| dir.is_dir()).map(|dir| dir.join(name))),
+        }
+    }
+
+    /// As [`Folder::locate`], but a link stands for itself, wherever it leads.
+    pub(super) fn locate_entry(&self, path: &str) -> Result<Option<PathBuf>> {
+        let Some(real) = self.locate_name(path)? else { return Ok(None) };
+        let entry = unless_missing(real.symlink_metadata()).map_err(|error| unreachable(path, &error))?;
+        Ok(entry.map(|_| real))
+    }
+
+    /// A root that is not mounted must not pass for an empty one.
+    pub(super) fn check_root(&self) -> Result<PathBuf> {
+        self.locate("")?.ok_or_else(|| Failure::fatal(NO_ROOT).advise("create it, or mount it"))
+    }
+
+    /// Makes a folder durably, a level at a time, so that none is made outside the root.
+    pub(super) fn make(&self, dir: &str) -> Result<PathBuf> {
+        self.check(dir)?;
+        let (mut real, mut path) = (self.check_root()?, String::new());
+        for part in dir.split_inclusive('/') {
+            path.push_str(part);
+            if self.locate(&path)?.is_none() {
+                let made = fs::create_dir(real.join(part)).and_then(|()| File::open(&real)?.sync_all());
+                if let Some(error) = made.err().filter(|error| error.kind() != ErrorKind::AlreadyExists) {
+                    return Err(change_failure(&format!("make the folder `{path}`"), &error));
+                }
+            }
+            real = self.locate(&path)?.filter(|real| real.is_dir()).ok_or_else(|| {
+                Failure::fatal(format!("`{path}` is not a folder")).advise("move away what has its name")
+            })?;
+        }
+        Ok(real)
     }
 
     /// Opens a file that the step has already found.
@@ -102,7 +140,7 @@ impl Folder {
     pub(super) fn advice_on_missing(&self, path: &str) -> Result<String> {
         let mut dir = String::new();
         if self.locate(&dir)?.is_none() {
-            return Ok("the resource's `root` does not exist on this worker".to_owned());
+            return Ok(NO_ROOT.to_owned());
         }
         for part in path.split_inclusive('/') {
             if self.locate(&format!("{dir}{part}"))?.is_none() {
@@ -116,6 +154,22 @@ impl Folder {
         }
         Ok("its folder holds no file".to_owned())
     }
+}
+
+/// A path's folder, with its last `/`, and the name within it.
+pub(super) fn split_name(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn unreachable(path: &str, error: &io::Error) -> Failure {
+    Failure::fatal(format!("cannot reach `{path}`: {error}"))
 }
 
 pub fn read_failure(path: &str, error: &io::Error) -> Failure {

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use batchline_api::{Failure, Located, Result, Scope, Setup};
 use glob::{MatchOptions, Pattern};
@@ -10,6 +10,9 @@ use super::{
 
 const AS_IN_A_SHELL: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+/// Decides whether a link stands for its file or for itself.
+type Locate = fn(&Folder, &str) -> Result<Option<PathBuf>>;
 
 /// The files that a reader's `use` and `path` name.
 pub struct Input {
@@ -40,16 +43,40 @@ impl Input {
 
     /// Paths relative to the root, in name order. With `allow_empty` a pattern may match nothing.
     pub fn find(&self, scope: &Scope, allow_empty: bool) -> Result<Vec<String>> {
-        let filled = self.template.fill(scope, !self.folder.is_confined());
-        filled.and_then(|path| self.expand(path, allow_empty)).map_err(|failure| failure.on_line(self.line))
+        self.find_by(scope, allow_empty, Folder::locate)
     }
 
-    fn expand(&self, path: Filled, allow_empty: bool) -> Result<Vec<String>> {
+    pub(super) fn find_by(&self, scope: &Scope, allow_empty: bool, locate: Locate) -> Result<Vec<String>> {
+        let found = self.fill(scope).and_then(|path| self.expand(path, allow_empty, locate));
+        found.map_err(|failure| failure.on_line(self.line))
+    }
+
+    /// What is there now, which may be nothing.
+    pub(super) fn present(&self, scope: &Scope, locate: Locate) -> Result<Vec<String>> {
+        self.folder.check_root()?;
+        self.existing(&self.fill(scope)?, locate)
+    }
+
+    /// The path with its values filled in.
+    pub(super) fn text(&self, scope: &Scope) -> Result<String> {
+        Ok(self.fill(scope)?.text)
+    }
+
+    fn fill(&self, scope: &Scope) -> Result<Filled> {
+        self.template.fill(scope, !self.folder.is_confined())
+    }
+
+    fn existing(&self, path: &Filled, locate: Locate) -> Result<Vec<String>> {
         // A name such as `report [1].csv` stands for itself where it exists.
-        if !(self.is_pattern && path.text.contains(['*', '?'])) && self.folder.locate(&path.text)?.is_some() {
-            return Ok(vec![path.text]);
+        if !(self.is_pattern && path.text.contains(['*', '?'])) && locate(&self.folder, &path.text)?.is_some()
+        {
+            return Ok(vec![path.text.clone()]);
         }
-        let found = if self.is_pattern { self.matches(&path)? } else { Vec::new() };
+        if self.is_pattern { self.matches(path, locate) } else { Ok(Vec::new()) }
+    }
+
+    fn expand(&self, path: Filled, allow_empty: bool, locate: Locate) -> Result<Vec<String>> {
+        let found = self.existing(&path, locate)?;
         if !found.is_empty() || (self.is_pattern && allow_empty && self.folder.locate("")?.is_some()) {
             return Ok(found);
         }
@@ -63,7 +90,7 @@ impl Input {
     }
 
     /// Goes a level at a time, so that no folder outside the root is ever listed.
-    fn matches(&self, path: &Filled) -> Result<Vec<String>> {
+    fn matches(&self, path: &Filled, locate: Locate) -> Result<Vec<String>> {
         let mut found = vec![String::new()];
         for (text, pattern) in path.text.split_inclusive('/').zip(path.pattern.split('/')) {
             let (name, slash) = text.split_at(text.trim_end_matches('/').len());
@@ -83,8 +110,8 @@ impl Input {
         }
         let mut files = Vec::new();
         for path in found {
-            match self.folder.locate(&path)? {
-                Some(real) if !real.is_dir() => files.push(path),
+            match locate(&self.folder, &path)? {
+                Some(real) if real.is_symlink() || !real.is_dir() => files.push(path),
                 None if path.contains(char::REPLACEMENT_CHARACTER) => {
                     return Err(Failure::fatal(format!(
                         "the name of {:?} is not UTF-8",

@@ -1,8 +1,10 @@
-//! Folders, and the paths by which jobs name files in them.
+//! Folders, the paths by which jobs name files in them, and the `files` tasklet.
 
 mod folder;
 mod input;
+mod tasklet;
 mod template;
 
 pub use folder::{Folder, read_failure};
 pub use input::Input;
+pub use tasklet::tasklet;

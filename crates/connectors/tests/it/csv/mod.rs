@@ -15,6 +15,8 @@ use batchline_connectors::{csv::reader_with_read_size, files::Folder};
 use futures::{FutureExt, StreamExt};
 use tempfile::TempDir;
 
+use crate::assert_mentions;
+
 type Row = Vec<Option<String>>;
 
 fn now<T>(future: impl Future<Output = T>) -> T {
@@ -122,10 +124,4 @@ fn load(bytes: impl AsRef<[u8]>, options: &str) -> Result<Loaded> {
 
 fn rows(rows: &[&[&str]]) -> Vec<Row> {
     rows.iter().map(|row| row.iter().map(|&text| Some(text.to_owned())).collect()).collect()
-}
-
-#[track_caller]
-fn assert_mentions(text: impl ToString, parts: &[&str]) {
-    let text = text.to_string();
-    assert!(parts.iter().all(|part| text.contains(part)), "{text:?} should mention {parts:?}");
 }
