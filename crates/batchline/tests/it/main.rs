@@ -1,0 +1,10 @@
+//! The `batchline` command, as real processes against real servers.
+
+mod bad_input;
+mod cluster;
+mod crashes;
+mod jobs;
+mod loading;
+mod private_postgres;
+mod rows;
+mod support;
