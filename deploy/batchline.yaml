@@ -1,0 +1,6 @@
+# The resources that jobs on a cluster may reach. Give this file to every worker with --config.
+resources:
+  shop:
+    postgres: { url: "${SHOP_URL}" }
+  inbox:
+    files: { root: /data/inbox }
