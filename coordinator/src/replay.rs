@@ -20,6 +20,8 @@ use crate::{
 };
 
 const ROWS_PER_CHUNK: usize = 1000;
+/// A chunk travels in one message.
+const BYTES_PER_CHUNK: usize = 4 << 20;
 
 pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) -> Result<proto::Launch> {
     let (of, definition, step) = {
@@ -28,6 +30,8 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
         if let Some(replay) = &of.replay {
             of = executions::get(&mut db, replay.of_execution).await?;
         }
+        // A restart may have skipped more rows since, or done the step afresh.
+        of = executions::last_of(&mut db, of.instance).await?;
         let definition = coordinator.definitions.of(&mut db, &of).await?.replaying(&request.step)?;
         let steps = steps::of_executions(&mut db, &[of.id]).await?;
         let step = steps
@@ -68,7 +72,7 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
             _ => {
                 return refuse(
                     format!("replay {last} has not completed"),
-                    format!("restart or abandon execution {last}"),
+                    format!("finish it first, with `batchline restart {last}`"),
                 );
             }
         }
@@ -102,36 +106,50 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
 async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Corrections) -> Result<i64> {
     let label = proto::Partition { label: "skipped rows".to_owned(), spec_json: "null".to_owned() };
     let mut partition = plan::add_partitions(db, run, vec![(vec![0], label)]).await?.remove(0);
-    let mut walk = Walk::start(db, from).await?;
-    let (mut source, mut ids, mut rows) = (None, Vec::new(), Vec::<Replayed>::new());
-    loop {
-        let (next_source, page) = walk.next(db).await?.unzip();
-        if !rows.is_empty() && (next_source != source || rows.len() >= ROWS_PER_CHUNK) {
-            let place = format!("skipped rows from {}", rows[0].place);
-            let chunk = proto::Chunk {
-                place,
-                bounds_json: to_document(&rows),
-                rows: rows.len() as u64,
-                ..Default::default()
-            };
-            let new = vec![(partition.position_of(partition.next_cut), chunk)];
-            let chunk = plan::add_chunks(db, run, partition.id, new).await?.remove(0);
-            rejects::take_for_replay(db, &ids, chunk.id).await?;
-            (ids, rows, partition.next_cut) = (Vec::new(), Vec::new(), partition.next_cut + 1);
-        }
-        let Some(page) = page else { break };
-        source = next_source;
+    let (mut walk, mut batch) = (Walk::start(db, from).await?, Batch::default());
+    while let Some((source, page)) = walk.next(db).await? {
         for reject in page {
             let id = reject.id;
-            if let Some(row) = corrections.apply(reject)? {
-                ids.push(id);
-                rows.push(row);
+            let Some(row) = corrections.apply(reject)? else { continue };
+            if batch.source != source || batch.rows.len() >= ROWS_PER_CHUNK || batch.bytes >= BYTES_PER_CHUNK
+            {
+                std::mem::take(&mut batch).store(db, run, &mut partition).await?;
             }
+            (batch.source, batch.bytes) = (source, batch.bytes + to_document(&row).len());
+            batch.ids.push(id);
+            batch.rows.push(row);
         }
     }
+    batch.store(db, run, &mut partition).await?;
     corrections.finish()?;
     plan::save_partition(db, &partition, true).await?;
     Ok(partition.next_cut)
+}
+
+/// The rows of the next chunk.
+#[derive(Default)]
+struct Batch {
+    /// The partition that skipped them.
+    source: i64,
+    ids: Vec<i64>,
+    rows: Vec<Replayed>,
+    bytes: usize,
+}
+
+impl Batch {
+    async fn store(self, db: &mut Db, run: Uuid, partition: &mut plan::Partition) -> Result<()> {
+        let Some(first) = self.rows.first() else { return Ok(()) };
+        let chunk = proto::Chunk {
+            place: format!("skipped rows from {}", first.place),
+            bounds_json: to_document(&self.rows),
+            rows: self.rows.len() as u64,
+            ..Default::default()
+        };
+        let new = vec![(partition.position_of(partition.next_cut), chunk)];
+        let chunk = plan::add_chunks(db, run, partition.id, new).await?.remove(0);
+        partition.next_cut += 1;
+        rejects::take_for_replay(db, &self.ids, chunk.id).await
+    }
 }
 
 enum Corrections {
@@ -187,7 +205,10 @@ impl Corrections {
                 format!("this step has no rejected row {id}")
             }
             Corrections::InOrder { rows, asked } if *asked > 0 && *asked != rows.len() => {
-                format!("{} corrected rows cannot stand for {asked} skipped ones", rows.len())
+                let given = rows.len();
+                format!(
+                    "rows with no `_id` must stand for all the skipped ones: the file has {given}, and {asked} are waiting"
+                )
             }
             _ => return Ok(()),
         };

@@ -166,7 +166,9 @@ CREATE TABLE rejects (
     record   text NOT NULL,
     -- Where it stands in the replay that has taken it.
     replay_chunk  bigint,
-    replay_origin bigint
+    replay_origin bigint,
+    -- For a row that a replay skipped again, the reject that was replayed.
+    repeats       bigint
 );
 CREATE UNIQUE INDEX rejects_of_chunk ON rejects (chunk, origin);
 CREATE INDEX rejects_of_run ON rejects (step_run, state);

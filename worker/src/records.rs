@@ -49,8 +49,11 @@ fn spellings(batch: &RecordBatch) -> Vec<(String, Spelling)> {
 
 /// The rows as their reader first gave them, with any corrections. All have the same columns.
 pub fn restore(cx: &Cx, replayed: Vec<Replayed>) -> Result<Read> {
+    let still_unreadable = |row: &Replayed| {
+        format!("{}; to replay it, fill in its columns, since its text is not read again", row.reason)
+    };
     let mut reasons: Vec<_> =
-        replayed.iter().map(|row| row.record.unreadable.as_ref().map(|_| row.reason.clone())).collect();
+        replayed.iter().map(|row| row.record.unreadable.as_ref().map(|_| still_unreadable(row))).collect();
     let mut columns = Vec::new();
     if let Some(Replayed { record: first, .. }) = replayed.first() {
         for (name, Value { ty, .. }) in &first.fields {

@@ -45,6 +45,12 @@ macro_rules! select {
     };
 }
 
+pub async fn last_of(db: &mut Db, instance: i64) -> Result<Execution> {
+    let sql = "SELECT max(id) FROM executions WHERE instance = $1";
+    let id = query_scalar(sql).bind(instance).fetch_one(&mut *db).await?;
+    get(db, id).await
+}
+
 pub async fn get(db: &mut Db, id: i64) -> Result<Execution> {
     query_as(select!("WHERE e.id = $1"))
         .bind(id)

@@ -12,9 +12,10 @@ const ROWS_PER_PAGE: i64 = 500;
 
 #[derive(FromRow)]
 pub struct Reject {
+    /// A row keeps its id when a replay skips it again.
     pub id: i64,
     origin: i64,
-    /// `skipped`, `replayed` or `failed`.
+    /// `skipped`, `replaying`, `replayed` or `failed`.
     pub state: String,
     pub place: String,
     pub reason: String,
@@ -39,8 +40,9 @@ pub async fn replace(
         .bind(chunk)
         .execute(&mut *db)
         .await?;
-    let sql = "INSERT INTO rejects (step_run, chunk, claim, state, origin, place, reason, record)
-        SELECT $1, $2, $3, $4, * FROM unnest($5::bigint[], $6::text[], $7::text[], $8::text[])";
+    let sql = "INSERT INTO rejects (step_run, chunk, claim, state, origin, place, reason, record, repeats)
+        SELECT $1, $2, $3, $4, new.*, (SELECT id FROM rejects WHERE replay_chunk = $2 AND replay_origin = new.origin)
+        FROM unnest($5::bigint[], $6::text[], $7::text[], $8::text[]) AS new (origin, place, reason, record)";
     let (origins, places, reasons, records): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = (rows.into_iter())
         .map(|row| (i64::from(row.origin), storable(&row.place), storable(&row.reason), row.record_json))
         .collect();
@@ -94,8 +96,14 @@ impl Walk {
     /// The partition that the page comes from, and the page.
     pub async fn next(&mut self, db: &mut Db) -> Result<Option<(i64, Vec<Reject>)>> {
         let Some(&(chunk, partition)) = self.chunks.front() else { return Ok(None) };
-        let sql = "SELECT id, origin, CASE WHEN replay_chunk IS NULL THEN state ELSE 'replayed' END AS state, place, reason, record
-            FROM rejects WHERE chunk = $1 AND origin > $2 AND state <> 'reserved' ORDER BY origin LIMIT $3";
+        let sql = "SELECT first.id, r.origin, r.place, r.reason, r.record, CASE
+                WHEN first.replay_chunk IS NULL OR first.replay_chunk = r.chunk THEN r.state
+                WHEN (SELECT written IS NULL FROM chunks WHERE id = first.replay_chunk)
+                    OR EXISTS (SELECT FROM rejects WHERE chunk = first.replay_chunk AND origin = first.replay_origin)
+                    THEN 'replaying'
+                ELSE 'replayed' END AS state
+            FROM rejects r JOIN rejects first ON first.id = coalesce(r.repeats, r.id)
+            WHERE r.chunk = $1 AND r.origin > $2 AND r.state <> 'reserved' ORDER BY r.origin LIMIT $3";
         let page: Vec<Reject> =
             query_as(sql).bind(chunk).bind(self.after_origin).bind(ROWS_PER_PAGE).fetch_all(db).await?;
         self.after_origin = page.get(ROWS_PER_PAGE as usize - 1).map_or(-1, |last| last.origin);
