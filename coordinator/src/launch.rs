@@ -51,7 +51,7 @@ pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) ->
     let bound = params::bind(&job, &launch.given, &inherited)?;
     let identity = resume::digest(&proto::to_document(&bound.identity));
     match instances::newest(&mut launch.db, &job.name, &identity).await? {
-        Some(instance) if !request.again => {
+        Some(instance) if !(request.again || bound.is_open_ended && instance.is_completed) => {
             launch.resume(instance.last_execution, &resume::Request::default()).await
         }
         earlier => {
@@ -156,7 +156,8 @@ impl<'a> Launch<'a> {
         if last.replay.is_none() && !is_same_identity && !bound.identity.iter().all(is_same) {
             return refuse("this job file gives its identifying parameters other values");
         }
-        let afresh: Vec<_> = resume::review(&job, &bound.values, &past, request)?.into_iter().collect();
+        let afresh: Vec<_> =
+            resume::review(&job, &bound.values, last.id, &past, request)?.into_iter().collect();
         if last.replay.is_some() && !afresh.is_empty() {
             let failure = Failure::invalid("a replay can be resumed only as it began");
             return Err(failure

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use batchline_model::{
-    Failure, Job, Kind, OnShutdown, Status, StepStatus, Values,
+    Failure, Job, Kind, OnShutdown, Span, Status, StepStatus, Values,
     flow::{self, Halt, Next, StepState},
     params,
 };
@@ -177,7 +177,7 @@ impl Change<'_> {
         else {
             return Ok(());
         };
-        let failure = Failure::fatal(format!("the job passed its deadline of {deadline:?}"));
+        let failure = Failure::fatal(format!("the job passed its deadline of {}", Span(deadline)));
         self.execution.failure =
             Some(Doc(failure.advise("raise `deadline`, or resume it to go on for as long again")));
         self.halt("past its deadline", Duration::ZERO).await

@@ -176,7 +176,12 @@ impl Change<'_> {
                 Ok((true, _)) => None,
                 Ok((false, shown)) => {
                     let message = format!("expected `{}`, but it came to {shown}", condition.value);
-                    Some(Failure::fatal(message).on_line(condition.line))
+                    let advice = format!(
+                        "the step's work stands, so correct the condition or redo the step with \
+                         `batchline restart {} --from {}`",
+                        self.execution.id, written.name
+                    );
+                    Some(Failure::fatal(message).on_line(condition.line).advise(advice))
                 }
                 Err(failure) => Some(failure),
             });

@@ -9,6 +9,7 @@ use crate::error::Result;
 pub struct Instance {
     pub id: i64,
     pub serial: i32,
+    pub is_completed: bool,
     pub last_execution: i64,
 }
 
@@ -32,7 +33,8 @@ pub struct NewInstance<'a> {
 }
 
 pub async fn newest(db: &mut Db, job: &str, identity: &[u8]) -> Result<Option<Instance>> {
-    let sql = "SELECT id, serial, (SELECT max(id) FROM executions WHERE instance = i.id) AS last_execution
+    let sql = "SELECT id, serial, completed_at IS NOT NULL AS is_completed,
+            (SELECT max(id) FROM executions WHERE instance = i.id) AS last_execution
         FROM instances i WHERE job = $1 AND identity = $2 ORDER BY serial DESC LIMIT 1";
     Ok(query_as(sql).bind(job).bind(identity).fetch_optional(db).await?)
 }

@@ -30,9 +30,11 @@ pub enum Next {
 /// `states` has an entry for each of `job.steps`. A failure holds back only the steps after it.
 pub fn next(job: &Job, states: &[StepState], halt: Option<Halt>) -> Next {
     let flow = &states[..job.flow().len()];
+    // A corrected job may put a new step ahead of settled ones, so the nearest steps do not tell all.
     let can_start = |index: &usize| {
         flow[*index].status == StepStatus::NotStarted
             && job.steps[*index].after.iter().all(|&at| flow[at].settled)
+            && job.before(*index).iter().all(|&at| flow[at].settled)
     };
     if let Some(index) = (0..flow.len()).find(can_start).filter(|_| halt.is_none()) {
         return Next::Start(index);

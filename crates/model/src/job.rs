@@ -64,7 +64,7 @@ impl Job {
             timezone: file.timezone,
             restartable: file.restartable.unwrap_or(true),
             max_running: file.max_running.map_or(1, NonZeroU32::get),
-            deadline: file.deadline.map(|span| span.0),
+            deadline: file.deadline.map(|span| span.0).filter(|deadline| !deadline.is_zero()),
         };
         job.check_cycles()?;
         job.check_stages()?;
@@ -100,13 +100,15 @@ impl Job {
 
     /// Every step that must end before this one starts, directly or not.
     pub fn before(&self, index: usize) -> BTreeSet<usize> {
-        let (mut found, mut pending) = (BTreeSet::new(), self.steps[index].after.clone());
-        while let Some(earlier) = pending.pop() {
-            if found.insert(earlier) {
-                pending.extend(&self.steps[earlier].after);
+        let (mut is_found, mut pending) = (vec![false; self.steps.len()], vec![index]);
+        while let Some(later) = pending.pop() {
+            for &earlier in &self.steps[later].after {
+                if !std::mem::replace(&mut is_found[earlier], true) {
+                    pending.push(earlier);
+                }
             }
         }
-        found
+        (0..is_found.len()).filter(|&at| is_found[at]).collect()
     }
 
     /// The values that a step may name. `hands_on` gives a tasklet's own, or `None` if it cannot tell.
@@ -124,7 +126,7 @@ impl Job {
         for (other, step) in self.steps.iter().enumerate() {
             if before.contains(&other) || (with_own && other == index) {
                 known.add_step(step, hands_on(other));
-            } else {
+            } else if self.on_failure != Some(index) {
                 known.unordered_steps.insert(step.name.clone());
             }
         }

@@ -83,6 +83,9 @@ pub struct Bound {
     pub values: Values,
     /// Equal for two launches of one instance, however the values were ordered or spelled.
     pub identity: BTreeMap<String, Option<String>>,
+    /// Only inherited values identify it. Each launch then means "whatever is new", even where the last
+    /// instance found nothing and so left those values as they were.
+    pub is_open_ended: bool,
 }
 
 /// Refuses what is wrong with `given` whatever the last completed instance holds.
@@ -115,10 +118,11 @@ pub fn bind(job: &Job, given: &Given, inherited: &Values) -> Result<Bound> {
     let (chosen, moving): (Vec<_>, Vec<_>) = (job.params.iter())
         .filter(|(_, param)| param.identifying != Some(false))
         .partition(|(name, param)| param.default_from.is_none() || given.contains_key(*name));
-    let identifying = if chosen.is_empty() { moving } else { chosen };
+    let is_open_ended = chosen.is_empty() && !moving.is_empty();
+    let identifying = if is_open_ended { moving } else { chosen };
     let identity =
         identifying.into_iter().map(|(name, _)| (name.clone(), identity_text(&values[name]))).collect();
-    Ok(Bound { values, identity })
+    Ok(Bound { values, identity, is_open_ended })
 }
 
 fn bind_one(job: &Job, name: &str, given: &Given, inherited: &Values) -> Result<Value> {

@@ -30,11 +30,18 @@ impl Fingerprint {
         };
         let totals: Vec<_> = step.totals.iter().map(|(name, text)| [name, &text.value]).collect();
         let rule = json!([job.timezone.name(), parts, totals]).to_string();
-        let is_mentioned =
-            |name: &String| rule.contains(&format!(":{name}")) || rule.contains(&format!("{{{name}"));
-        let mentioned: Vec<_> = params.iter().filter(|(name, _)| is_mentioned(name)).collect();
+        let mentioned: Vec<_> = params.iter().filter(|(name, _)| mentions(&rule, name)).collect();
         Fingerprint { params: digest(&json!(mentioned).to_string()), rule: digest(&rule) }
     }
+}
+
+/// Whether the JSON text `rule` holds `:name`, `:"name"` or `{name`, as a whole word.
+fn mentions(rule: &str, name: &str) -> bool {
+    rule.match_indices(name).any(|(at, _)| {
+        let (before, after) = (&rule[..at], &rule[at + name.len()..]);
+        (before.ends_with([':', '{']) || before.ends_with(":\\\""))
+            && !after.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+    })
 }
 
 /// What earlier executions left of a step.
@@ -59,21 +66,30 @@ pub struct Request<'a> {
     pub force: bool,
 }
 
-/// Gives the names of the steps whose past is set aside, or the reason why resuming is not safe.
-pub fn review(job: &Job, params: &Values, past: &[Past], request: &Request<'_>) -> Result<BTreeSet<String>> {
+/// Gives the names of the steps whose past is set aside, or the reason why resuming `execution` is not safe.
+pub fn review(
+    job: &Job,
+    params: &Values,
+    execution: i64,
+    past: &[Past],
+    request: &Request<'_>,
+) -> Result<BTreeSet<String>> {
     let from = request.from.map(|name| job.step_index(name)).transpose()?;
+    let has_past: BTreeSet<_> = past.iter().map(|past| &past.name).collect();
+    let restart = format!("batchline restart {execution} --with JOB");
     let mut afresh = BTreeSet::new();
     for past in past {
         let has_effect = past.committed || past.unfenced;
         let Some(index) = job.flow().iter().position(|step| step.name == past.name) else {
             if has_effect && past.name != Job::ON_FAILURE && !request.force {
-                return Err(refusal(past, "is missing from this job file", "put it back under its old name"));
+                let mend = format!("put it back under its old name, leave it out with `{restart} --force`");
+                return Err(refusal(past, "is missing from this job file", &mend));
             }
             afresh.insert(past.name.clone());
             continue;
         };
-        let (step, now) = (&job.steps[index], Fingerprint::of(job, &job.steps[index], params));
-        if from.is_some_and(|from| from == index || job.before(index).contains(&from)) {
+        let (step, before) = (&job.steps[index], job.before(index));
+        if from.is_some_and(|from| from == index || before.contains(&from)) {
             if past.appended && !request.force {
                 return Err(Failure::invalid(format!(
                     "step `{}` would append its rows a second time",
@@ -82,20 +98,29 @@ pub fn review(job: &Job, params: &Values, past: &[Past], request: &Request<'_>) 
                 .on_line(step.line)
                 .advise("add --force if they have been removed, or if an earlier step removes them"));
             }
-        } else if now.rule == past.fingerprint.rule && (past.settled || now.params == past.fingerprint.params)
-        {
-            continue;
-        } else if has_effect {
-            let change = if now.rule == past.fingerprint.rule {
-                "uses a parameter that has changed"
-            } else {
-                "has changed"
-            };
-            return Err(refusal(past, change, "put it back as it was").on_line(step.line));
-        } else if past.settled {
+            afresh.insert(past.name.clone());
             continue;
         }
-        afresh.insert(past.name.clone());
+        // It would run out of turn, and one that empties a table would undo what is never written again.
+        let newcomer = before.iter().map(|&at| &job.steps[at]).find(|it| !has_past.contains(&it.name));
+        if let Some(Step { name, line, .. }) = newcomer.filter(|_| has_effect && !request.force) {
+            let mend = format!("if `{name}` leaves that work alone, use `{restart} --force`");
+            return Err(
+                refusal(past, &format!("now comes after `{name}`, which has not run"), &mend).on_line(*line)
+            );
+        }
+        let now = Fingerprint::of(job, step, params);
+        let change = match &past.fingerprint {
+            then if now.rule != then.rule => "has changed",
+            then if now.params != then.params && !past.settled => "uses a parameter that has changed",
+            _ => continue,
+        };
+        if has_effect {
+            let mend = format!("put it back as it was, redo it with `{restart} --from {}`", past.name);
+            return Err(refusal(past, change, &mend).on_line(step.line));
+        } else if !past.settled {
+            afresh.insert(past.name.clone());
+        }
     }
     Ok(afresh)
 }
@@ -103,7 +128,6 @@ pub fn review(job: &Job, params: &Values, past: &[Past], request: &Request<'_>) 
 fn refusal(past: &Past, change: &str, mend: &str) -> Failure {
     let effect =
         if past.committed { "has already committed work" } else { "was cut off and may have committed work" };
-    Failure::invalid(format!("cannot resume: step `{}` {effect}, and {change}", past.name)).advise(format!(
-        "{mend}, redo it with `restart ID --with JOB --from STEP`, or begin a new instance with --again"
-    ))
+    Failure::invalid(format!("cannot resume: step `{}` {effect}, and {change}", past.name))
+        .advise(format!("{mend}, or begin a new instance with --again"))
 }

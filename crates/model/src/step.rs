@@ -1,6 +1,7 @@
 //! One step of a job file.
 
 use std::{
+    fmt,
     num::{NonZeroU32, NonZeroU64},
     str::FromStr,
     time::Duration,
@@ -125,6 +126,12 @@ impl FromStr for Span {
         duration
             .map(Span)
             .ok_or_else(|| format!("`{text}` is not a length of time: write it as 500ms, 30s, 5m or 2h"))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", jiff::SignedDuration::try_from(self.0).unwrap_or(jiff::SignedDuration::MAX))
     }
 }
 

@@ -30,6 +30,14 @@ impl de::Error for Failure {
         Failure::invalid(format!("unknown choice `{variant}`")).advise(suggest(variant, expected))
     }
 
+    fn invalid_value(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        Failure::invalid(match found {
+            de::Unexpected::Unsigned(0) => "expected a count of at least 1, found 0".to_owned(),
+            de::Unexpected::Unsigned(count) => format!("{count} is too large"),
+            _ => format!("expected {expected}, found {found}"),
+        })
+    }
+
     fn missing_field(field: &'static str) -> Self {
         Failure::invalid(format!("`{field}` is missing")).advise(format!("add `{field}:` here"))
     }
@@ -80,7 +88,7 @@ impl Node {
         })
     }
 
-    fn locate<T>(&self, result: Result<T>) -> Result<T> {
+    pub(super) fn locate<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|failure| RAISED.take().unwrap_or(failure).on_line(self.line))
     }
 

@@ -71,7 +71,7 @@ impl Node {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(self).map_err(|failure| failure.on_line(self.line))
+        self.locate(T::deserialize(self))
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -148,7 +148,7 @@ impl Builder {
             }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 self.open.push(Open { line, anchor, children: Vec::new() });
-                Ok(())
+                check_depth(self.open.len())
             }
             Event::SequenceEnd => self.close(|items| Ok(Content::List(items.into()))),
             Event::MappingEnd => self.close(pair_up),
@@ -160,9 +160,7 @@ impl Builder {
         let Some(Open { line, anchor, children }) = self.open.pop() else { return Ok(()) };
         let weight = 1 + children.iter().map(|child| child.weight).sum::<usize>();
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
-        if depth > DEPTH_MAX {
-            return Err(Failure::invalid(format!("the file nests deeper than {DEPTH_MAX} levels")));
-        }
+        check_depth(depth)?;
         if weight > EXPANDED_BYTES_MAX {
             return Err(Failure::invalid(format!("aliases expand the file past {EXPANDED_BYTES_MAX} bytes")));
         }
@@ -183,6 +181,13 @@ impl Builder {
         }
         Ok(())
     }
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    if depth > DEPTH_MAX {
+        return Err(Failure::invalid(format!("the file nests deeper than {DEPTH_MAX} levels")));
+    }
+    Ok(())
 }
 
 fn pair_up(children: Vec<Node>) -> Result<Content> {
