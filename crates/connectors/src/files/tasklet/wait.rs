@@ -4,14 +4,13 @@ use batchline_api::{
     Cx, Failure, Fold, Json, Key, Located, Progress, Receipt, Result, Setup, Span, Tally, Target, Tasklet,
     Terms, Total, Value, async_trait, to_json,
 };
-use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::listing;
 use crate::files::{Folder, Input};
 
-const HANDED_ON: [&str; 2] = ["path", "files"];
+const HANDED_ON: [&str; 3] = ["path", "name", "files"];
 const PAUSE_MIN: Duration = Duration::from_millis(200);
 const PAUSE_MAX: Duration = Duration::from_secs(5);
 
@@ -46,10 +45,6 @@ impl Watch {
     }
 }
 
-fn spelled(duration: Duration) -> String {
-    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
-}
-
 impl Wait {
     pub fn new(resource: Option<&Located<String>>, options: Options, setup: &Setup<'_>) -> Result<Wait> {
         if let (Some(stable_for), Some(up_to)) = (options.stable_for, options.up_to)
@@ -78,12 +73,12 @@ impl Wait {
             Some((first, _)) if unsettled.is_zero() => {
                 return Ok((found(first, files.len()), Progress::Done));
             }
-            Some(_) => (format!("{wanted} to stay unchanged for {}", spelled(stable_for)), unsettled),
+            Some(_) => (format!("{wanted} to stay unchanged for {}", Span(stable_for)), unsettled),
             None => (wanted, Duration::MAX),
         };
         let up_to = self.options.up_to.map_or(Duration::MAX, |span| span.0);
         if waited >= up_to {
-            return Err(Failure::fatal(format!("waited {} in vain for {waiting}", spelled(up_to)))
+            return Err(Failure::fatal(format!("waited {} in vain for {waiting}", Span(up_to)))
                 .advise("restart to wait as long again, or raise `up_to`"));
         }
         let after = (waited / 10).clamp(PAUSE_MIN, PAUSE_MAX).min(due).min(up_to - waited);
@@ -92,8 +87,9 @@ impl Wait {
 }
 
 fn found(first: &str, count: usize) -> Tally {
-    let totals =
-        [Value::text(first), Value::count(count as u64)].map(|value| Total { fold: Fold::Last, value });
+    let name = first.rsplit_once('/').map_or(first, |(_, name)| name);
+    let totals = [Value::text(first), Value::text(name), Value::count(count as u64)]
+        .map(|value| Total { fold: Fold::Last, value });
     Tally { totals: HANDED_ON.map(str::to_owned).into_iter().zip(totals).collect(), ..Tally::default() }
 }
 
