@@ -84,6 +84,7 @@ async fn describe(
         failure: execution.failure.clone().map(|failure| failure.0.into()),
         failed_step: execution.failed_step.clone(),
         waiting_for: Vec::new(),
+        restartable: job.restartable || steps.iter().all(|step| step.step.is_none()),
         replay_of: execution.replay.as_ref().map(|replay| replay.of_execution),
     })
 }
