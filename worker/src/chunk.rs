@@ -86,9 +86,9 @@ async fn process(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Processe
 }
 
 async fn await_turn(task: &Task<'_>, rows: &Rows) -> Result<bool> {
-    // A span speaks for its whole task.
-    let span = match task.assignment.chunks.len() {
-        1 => task.prepared.pipeline()?.sink.key_span(&task.cx, rows).await?,
+    // A span speaks for its whole task, and lets it pass others, which `ordered: true` forbids.
+    let span = match (task.assignment.chunks.len(), task.prepared.step.ordered) {
+        (1, None) => task.prepared.pipeline()?.sink.key_span(&task.cx, rows).await?,
         _ => None,
     };
     let request =
@@ -135,8 +135,12 @@ async fn reserve_skips(task: &Task<'_>, key: Key, read: &Read, mut bad: Vec<BadR
         task.link.work(PATIENCE, async |mut client| client.reserve_skips(request.clone()).await).await?.room;
     let Some(row) = usize::try_from(room).ok().and_then(|room| request.rows.get(room)) else { return Ok(()) };
     let advice = match limit {
-        0 => "correct the row, or allow some with `skip: { limit: N }`".to_owned(),
-        _ => format!("the skip limit of {limit} is used up: correct the row, or raise the limit"),
+        0 => {
+            "correct the row, or allow some with `skip: { limit: N }` or `restart --skip-limit N`".to_owned()
+        }
+        _ => format!(
+            "the skip limit of {limit} is used up: correct the row, or raise it with `restart --skip-limit N`"
+        ),
     };
     Err(Failure::row(&row.reason).at(&row.place).advise(advice))
 }
