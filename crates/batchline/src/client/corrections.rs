@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::rejects::{ABOUT, unguard};
+use super::rejects::{ABOUT, own_name, unguard};
 
 /// What a coordinator takes in one request, with room for the names of the columns.
 const FILE_BYTES_MAX: u64 = 8 << 20;
@@ -75,10 +75,9 @@ async fn csv_rows(path: &str) -> Result<Vec<Row>> {
             }
             for index in 0..read.rows.len() {
                 let cells = read.rows.columns().map(|(field, array)| {
-                    let text = array
-                        .is_valid(index)
-                        .then(|| unguard(array.as_string::<i32>().value(index)).to_owned());
-                    (unguard(field.name()).to_owned(), text)
+                    let text =
+                        array.is_valid(index).then(|| array.as_string::<i32>().value(index).to_owned());
+                    (field.name().clone(), text)
                 });
                 rows.push(
                     csv_row(cells.collect())
@@ -91,8 +90,13 @@ async fn csv_rows(path: &str) -> Result<Vec<Row>> {
 }
 
 fn csv_row(mut cells: IndexMap<String, Option<String>>) -> Result<Row> {
+    // Only `rejects` guards cells. In a plain file a leading apostrophe is part of the value.
+    let is_printed = ABOUT.iter().any(|name| cells.contains_key(*name));
     let [id, step, ..] = ABOUT.map(|name| cells.shift_remove(name).flatten());
     let id =
         id.map(|id| id.trim().parse().map_err(|_| Failure::invalid("`_id` is not a number"))).transpose()?;
-    Ok(Row { id, step, row: cells })
+    let value = |text: String| if is_printed { unguard(&text).to_owned() } else { text };
+    let row =
+        cells.into_iter().map(|(heading, text)| (own_name(&heading).to_owned(), text.map(value))).collect();
+    Ok(Row { id, step, row })
 }

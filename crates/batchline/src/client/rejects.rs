@@ -36,9 +36,13 @@ pub async fn print(
         Ok(())
     })
     .await?;
+    let own: Vec<_> = columns
+        .iter()
+        .map(|name| if looks_like_ours(name) { format!("'{name}") } else { name.clone() })
+        .collect();
     ignore_closed_pipe(write_record(
         &mut out,
-        ABOUT.into_iter().chain(columns.iter().map(String::as_str)).map(Some),
+        ABOUT.into_iter().chain(own.iter().map(String::as_str)).map(Some),
     ))?;
     each(link, &request, |reject| {
         let id = reject.id.to_string();
@@ -95,6 +99,15 @@ fn needs_guard(text: &str) -> bool {
 
 pub fn unguard(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(text)
+}
+
+fn looks_like_ours(name: &str) -> bool {
+    ABOUT.contains(&name.trim_start_matches('\''))
+}
+
+/// The name of a row's own column, from its heading.
+pub fn own_name(heading: &str) -> &str {
+    heading.strip_prefix('\'').filter(|rest| looks_like_ours(rest)).unwrap_or_else(|| unguard(heading))
 }
 
 #[cfg(test)]
