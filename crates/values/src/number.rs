@@ -80,6 +80,10 @@ pub fn parse_numeric(text: &str) -> Parsed<BigDecimal> {
         return Err(Misfit::Range);
     }
     let scale = fraction.len() as i64 - exponent;
+    // Values travel written out in full, and that form must be readable too.
+    if (whole.len() as i64 + exponent).max(1) + scale.max(0) > NUMERIC_DIGITS_MAX as i64 {
+        return Err(Misfit::Range);
+    }
     let value = BigDecimal::new(digits.parse().map_err(|_| Misfit::Syntax)?, scale).with_scale(scale.max(0));
     Ok(if mantissa.starts_with('-') { -value } else { value })
 }
