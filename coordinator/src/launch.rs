@@ -85,7 +85,10 @@ pub async fn restart(coordinator: &Coordinator, request: proto::RestartRequest) 
             definition = definition.replaying(&replay.step)?;
         }
     }
-    let mut launch = Launch::begin(coordinator, &request.request_id, definition, file, last.given.0).await?;
+    // A corrected job may have dropped a parameter.
+    let given =
+        last.given.0.into_iter().filter(|(name, _)| definition.job.params.contains_key(name)).collect();
+    let mut launch = Launch::begin(coordinator, &request.request_id, definition, file, given).await?;
     if let Some(answer) = launch.answered().await? {
         return Ok(answer);
     }
@@ -150,8 +153,9 @@ impl<'a> Launch<'a> {
             return refuse("the job says `restartable: false`");
         }
         let bound = params::bind(&job, &self.given, &last.inherited)?;
-        let is_same =
-            |(name, value): (&String, &_)| last.params.get(name).is_none_or(|old| old.text == *value);
+        let is_same = |(name, value): (&String, &_)| {
+            last.params.get(name).is_none_or(|old| params::identity_text(old) == *value)
+        };
         let is_same_identity = resume::digest(&proto::to_document(&bound.identity)) == last.identity;
         if last.replay.is_none() && !is_same_identity && !bound.identity.iter().all(is_same) {
             return refuse("this job file gives its identifying parameters other values");

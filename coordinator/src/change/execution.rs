@@ -123,7 +123,10 @@ impl Change<'_> {
 
     async fn end(&mut self, status: Status, steps: &[StepExecution]) -> Result<()> {
         self.execution.status = status;
-        let resume = format!("resume it with `batchline restart {}`", self.execution.id);
+        let resume = match self.definition.job.restartable {
+            true => format!("resume it with `batchline restart {}`", self.execution.id),
+            false => "run it as a new instance with --again".to_owned(),
+        };
         let event = match status {
             Status::Completed => {
                 self.execution.failure = None;
@@ -212,6 +215,16 @@ impl Change<'_> {
                 ("has completed".to_owned(), "only a failed or stopped one can be".to_owned())
             }
             (_, Some(later)) => ("was resumed".to_owned(), format!("see execution {}", later.last_execution)),
+            // Only its receipts can tell which rows were written, and the others would be stranded.
+            (_, None)
+                if self.execution.replay.is_some()
+                    && self.steps().await?.iter().any(|step| step.ledger.unfenced) =>
+            {
+                (
+                    "is a replay that was cut off".to_owned(),
+                    format!("finish it with `batchline restart {id}`"),
+                )
+            }
             (_, None) => {
                 self.execution.status = Status::Abandoned;
                 let steps = self.steps().await?;

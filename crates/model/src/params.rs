@@ -148,7 +148,8 @@ pub fn inherit(job: &Job, last: &Values) -> Values {
     found.collect()
 }
 
-fn identity_text(value: &Value) -> Option<String> {
+/// The same for two spellings of one value.
+pub fn identity_text(value: &Value) -> Option<String> {
     let text = value.text.as_deref()?;
     let has_spare_zeros = value.ty == Type::Numeric && text.contains('.');
     Some(if has_spare_zeros { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned())

@@ -106,6 +106,9 @@ pub fn trouble(execution: &Execution, flags: &str) -> String {
         lines.push(format!("to see the bad rows: batchline rejects {id}{flags}"));
     }
     match execution.status.parse() {
+        Ok(Status::Failed | Status::Stopped) if !execution.restartable => {
+            lines.push("the job says `restartable: false`; --again runs it as a new instance".to_owned());
+        }
         Ok(Status::Failed) if kind == Some(Kind::Invalid) => {
             lines.push(format!(
                 "once the job file is corrected: batchline restart {id} --with {}{flags}",

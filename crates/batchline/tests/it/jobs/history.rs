@@ -132,3 +132,17 @@ async fn from_redoes_a_step_and_those_after_it_and_no_other() {
     site.cli("restart 1 --from b").await.exits(0);
     assert_eq!(logged(&site).await, ["ran++"]);
 }
+
+#[tokio::test]
+async fn a_corrected_job_may_drop_a_parameter() {
+    let job = |more| {
+        format!(
+            "params: {{ rate: {{ type: numeric }}, {more} }}\nsteps: [{{ name: a, {FAIL_UNTIL_MENDED} }}]"
+        )
+    };
+    let site = site(&job("spare: { type: text }")).await;
+    site.cli("run job.yaml -p rate=1.50 -p spare=x").await.exits(1);
+    mend(&site).await;
+    write_job(&site, &job(""));
+    assert_eq!(site.cli("restart 1 --with job.yaml --json").await.exits(0).json()["instance"], 1);
+}

@@ -97,7 +97,7 @@ async fn an_abandoned_or_replaced_instance_never_runs_again() {
 #[tokio::test]
 async fn a_job_that_is_not_restartable_is_not_resumed() {
     let site = site(&format!("restartable: false\nsteps: [{{ name: a, {FAIL_UNTIL_MENDED} }}]")).await;
-    site.cli("run job.yaml").await.exits(1);
+    site.cli("run job.yaml").await.exits(1).says("--again runs it as a new instance");
     mend(&site).await;
     site.cli("restart 1").await.exits(2).says("`restartable: false`");
     site.cli("run job.yaml --again").await.exits(0);
