@@ -59,6 +59,7 @@ struct Row {
     fields: Vec<String>,
     /// The fields up to the last that is not empty.
     filled: usize,
+    is_spaced: bool,
     is_decoded: bool,
     line: u64,
     end: Position,
@@ -94,15 +95,28 @@ impl<'a> Head<'a> {
         self.options.encoding_of(self.marked_utf8)
     }
 
+    /// The header shows whether a space follows each delimiter. With no header, every record must.
     fn sample(&self, delimiter: u8) -> Sample {
-        let (dialect, start) = (Dialect { delimiter, newline: self.newline }, self.start);
+        let dialect = Dialect { delimiter, newline: self.newline, spaced: delimiter != b' ' };
+        let spaced = self.sample_as(dialect);
+        let witnesses = if self.options.names.is_some() { SAMPLE_RECORDS } else { 1 };
+        if !spaced.rows.is_empty() && spaced.rows.iter().take(witnesses).all(|row| row.is_spaced) {
+            return spaced;
+        }
+        self.sample_as(Dialect { spaced: false, ..dialect })
+    }
+
+    fn sample_as(&self, dialect: Dialect) -> Sample {
+        let start = self.start;
         let (bytes, mut rows) = (&self.bytes[start.byte as usize..], Vec::new());
-        let rest = scan::<false>(bytes, dialect, self.is_whole(), |record| {
+        let rest = scan::<true>(bytes, dialect, self.is_whole(), |record| {
+            let is_padded = |at: &usize| bytes.get(at + 1) == Some(&b' ');
             let raw = &bytes[record.start..record.end];
             let fields = fields_of(&encoding::show(raw, self.encoding()), dialect);
             rows.push(Row {
                 filled: fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1),
                 fields,
+                is_spaced: record.width() > 1 && record.delimiters.iter().all(is_padded),
                 is_decoded: encoding::decode(raw, self.encoding()).is_some(),
                 line: start.line + record.lines.0,
                 end: Position { byte: start.byte + record.end as u64, line: start.line + record.lines.1 },
@@ -229,8 +243,8 @@ fn announced_delimiter(line: &[u8]) -> Option<u8> {
 fn fields_of(text: &str, dialect: Dialect) -> Vec<String> {
     let mut fields = Vec::new();
     scan::<true>(text.as_bytes(), dialect, true, |record| {
-        fields.extend(record.fields().map(|field| {
-            let field = text[field].trim();
+        fields.extend(record.fields(text).map(|field| {
+            let field = field.trim();
             between_quotes(field).map_or_else(|| field.to_owned(), |inner| inner.trim().replace("\"\"", "\""))
         }));
         false

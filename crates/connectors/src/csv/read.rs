@@ -93,8 +93,7 @@ impl Columns<'_> {
         if record.width() != self.builders.len() || record.text_after_quote {
             self.check(text, record)?;
         }
-        for (builder, field) in self.builders.iter_mut().zip(record.fields()) {
-            let field = &text[field];
+        for (builder, field) in self.builders.iter_mut().zip(record.fields(text)) {
             match field.as_bytes().first() {
                 None => builder.append_null(),
                 Some(b'"') => append_quoted(builder, between_quotes(field).unwrap_or(field)),
@@ -138,7 +137,7 @@ impl Columns<'_> {
                 fields(record.width())
             ));
         }
-        for (index, field) in record.fields().map(|field| &text[field]).enumerate() {
+        for (index, field) in record.fields(text).enumerate() {
             let is_paired = |inner: &str| !inner.replace("\"\"", "").contains('"');
             match names.get(index) {
                 Some(name) if field.starts_with('"') && !between_quotes(field).is_some_and(is_paired) => {

@@ -12,6 +12,8 @@ pub struct Dialect {
     pub delimiter: u8,
     /// What lines are counted by. Any CR or LF outside quotes ends a record.
     pub newline: u8,
+    /// A space that follows a delimiter belongs to it, as in `id, name`.
+    pub spaced: bool,
 }
 
 /// A line with more on it than delimiters and spaces, or several lines joined by quotes.
@@ -25,6 +27,7 @@ pub struct Record<'a> {
     pub delimiters: &'a [usize],
     /// Some closing quote is not the end of its field.
     pub text_after_quote: bool,
+    spaced: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,20 +64,22 @@ struct Carry {
     quoted: u64,
     may_open: u64,
     closed: u64,
+    delimiter: u64,
 }
 
 impl Carry {
     #[inline(always)]
-    fn classify(&mut self, block: &[u8; BLOCK], delimiter: u8) -> Masks {
+    fn classify(&mut self, block: &[u8; BLOCK], Dialect { delimiter, spaced, .. }: Dialect) -> Masks {
         let equal = |byte| u8x64::from_array(*block).simd_eq(u8x64::splat(byte));
         let (delimiters, breaks) =
             (equal(delimiter).to_bitmask(), (equal(b'\n') | equal(b'\r')).to_bitmask());
+        let padding = if spaced { equal(b' ').to_bitmask() & (delimiters << 1 | self.delimiter) } else { 0 };
         let mut quotes = equal(b'"').to_bitmask();
         loop {
             let quoted = running_parity(quotes) ^ self.quoted;
             let closing = quotes & !quoted;
             // A doubled quote closes and opens again.
-            let may_open = delimiters | breaks | closing;
+            let may_open = delimiters | padding | breaks | closing;
             let plain = quotes & quoted & !(may_open << 1 | self.may_open);
             if plain == 0 {
                 let after_quote = (closing << 1 | self.closed) & !(delimiters | breaks | quotes);
@@ -82,6 +87,7 @@ impl Carry {
                     quoted: (quoted >> 63).wrapping_neg(),
                     may_open: may_open >> 63,
                     closed: closing >> 63,
+                    delimiter: delimiters >> 63,
                 };
                 return Masks { delimiters: delimiters & !quoted, breaks, quoted, after_quote };
             }
@@ -120,12 +126,12 @@ pub fn scan<const FIELDS: bool>(
     padded[..tail.len()].copy_from_slice(tail);
     let tail_bits = ((1_u128 << (tail.len() + usize::from(is_whole))) - 1) as u64;
 
-    let mut carry = Carry { quoted: 0, may_open: 1, closed: 0 };
+    let mut carry = Carry { quoted: 0, may_open: 1, closed: 0, delimiter: 0 };
     let (mut start, mut lines_before, mut lines) = (0, 0, 0);
     let (mut delimiters, mut holds_break, mut text_after_quote) = (Vec::new(), false, false);
     for index in 0..=blocks.len() {
         let (block, counted) = blocks.get(index).map_or((&padded, tail_bits), |block| (block, u64::MAX));
-        let (base, mut masks) = (index * BLOCK, carry.classify(block, dialect.delimiter));
+        let (base, mut masks) = (index * BLOCK, carry.classify(block, dialect));
         let mut events = (masks.breaks | masks.after_quote) & counted;
         while events != 0 {
             let (bit, offset) = (events & events.wrapping_neg(), events.trailing_zeros() as usize);
@@ -152,6 +158,7 @@ pub fn scan<const FIELDS: bool>(
                 lines: (lines_before, lines_within),
                 delimiters: &delimiters,
                 text_after_quote,
+                spaced: dialect.spaced,
             };
             let goes_on = is_blank(&bytes[start..end]) || visit(record);
             (start, lines_before, holds_break, text_after_quote) =
@@ -177,13 +184,14 @@ impl Record<'_> {
         self.delimiters.len() + 1
     }
 
-    /// Where each field stands, quotes included.
+    /// Each field of the `text` that was scanned, quotes included.
     #[inline]
-    pub fn fields(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+    pub fn fields<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
         let mut start = self.start;
         (0..self.width()).map(move |index| {
             let end = self.delimiters.get(index).copied().unwrap_or(self.end);
-            std::mem::replace(&mut start, end + 1)..end
+            let field = &text[std::mem::replace(&mut start, end + 1)..end];
+            if self.spaced && index > 0 { field.strip_prefix(' ').unwrap_or(field) } else { field }
         })
     }
 }

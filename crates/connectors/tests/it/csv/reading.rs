@@ -30,6 +30,14 @@ fn files_as_people_save_them_give_the_clean_rows() {
 }
 
 #[test]
+fn a_space_after_each_delimiter_of_the_header_belongs_to_the_delimiter() {
+    let expected = rows(&[&["1", "a, b"], &["2", " c"], &["3", "d"]]);
+    assert_eq!(load("id, name\n1, \"a, b\"\n2,  c\n3,d\n", "").unwrap().rows, expected);
+    assert_eq!(load("1, \"a, b\"\n2,  c\n3, d\n", "names: [id, name]").unwrap().rows, expected);
+    assert_eq!(load("id,name\n2, c\n", "").unwrap().rows, rows(&[&["2", " c"]]));
+}
+
+#[test]
 fn the_records_settle_a_header_with_two_delimiters() {
     assert_eq!(load("id;price, net, EUR\n1;2,5\n2;3\n", "").unwrap().names, ["id", "price, net, EUR"]);
 }
