@@ -100,7 +100,7 @@ async fn on_own_thread(
         let outcome = Handle::current().block_on(work).unwrap_or(Ok(RELEASED));
         (committed, outcome)
     });
-    let panicked = |error| (Vec::new(), Err(Failure::fatal(format!("the worker hit a bug: {error}"))));
+    let panicked = |error| (Vec::new(), Err(Failure::lost(format!("the worker hit a bug: {error}"))));
     let (committed, outcome) = performed.await.unwrap_or_else(panicked);
     (committed, outcome.unwrap_or_else(|failure| Outcome::Failed(failure.into())))
 }
