@@ -16,6 +16,8 @@ async fn ordered_commits_in_input_order_though_keys_are_apart_and_the_first_chun
             IF nextval('tries') % 2 = 1 THEN RAISE 'busy' USING ERRCODE = '40001'; END IF;
         END IF",
     );
+    // A trigger that could change the keys would itself keep chunks from passing each other.
+    let hook = hook.replace("BEFORE INSERT", "AFTER INSERT");
     let tables = format!("CREATE TABLE t (n int PRIMARY KEY, turn serial); CREATE SEQUENCE tries; {hook}");
     let keys = ["chunk: 5", "ordered: true", "retry: { backoff: 20ms }"];
     let site = site(&tables, &keys, "n", 60, |n| n.to_string()).await;

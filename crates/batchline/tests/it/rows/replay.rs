@@ -1,4 +1,4 @@
-use super::{each, rejects_of, site_with, with_fault};
+use super::{before_insert, each, rejects_of, site_with, with_fault};
 use crate::support::{Site, csv, load_job};
 
 const ROWS: &str = "SELECT string_agg(n || memo, ' ' ORDER BY n) FROM t";
@@ -77,9 +77,22 @@ async fn a_replay_that_is_killed_is_finished_by_the_next() {
         assert_eq!(with_fault(&site, "replay 1 --step load --slots 1", fault).await.code, None);
     }
     assert!(each(&rejects_of(&site, 1).await, "state").contains(&"replaying"));
+    site.cli("abandon 4").await.exits(2).says("batchline restart 4");
     site.write("rows.csv", "n\n0\n");
     site.cli("replay 1 --step load --rows rows.csv").await.exits(2).says("batchline restart 4");
     assert_eq!(replay(&site, "1").await, [2501, 0, 2500, 1]);
     assert_eq!(replay(&site, "1 --rows rows.csv").await, [1, 0, 1, 0]);
     assert_eq!(site.row("SELECT count(*), count(DISTINCT n) FROM t").await, "2501|2501");
+}
+
+#[tokio::test]
+async fn abandoning_a_failed_replay_gives_its_rows_back() {
+    let site = site().await;
+    site.sql("ALTER TABLE t DROP CONSTRAINT small").await;
+    site.sql(&before_insert("PERFORM FROM nowhere")).await;
+    site.cli("replay 1 --step load").await.exits(1).says("nowhere");
+    site.cli("abandon 2").await.exits(0);
+    assert_eq!(each(&rejects_of(&site, 1).await, "state"), ["skipped"; 3]);
+    site.sql("DROP TRIGGER hook ON t").await;
+    assert_eq!(replay(&site, "1").await, [3, 0, 1, 2]);
 }

@@ -52,3 +52,10 @@ async fn a_change_to_committed_rows_is_refused_by_file_and_one_elsewhere_resumes
     assert_eq!(site.row("SELECT count(*), count(DISTINCT n) FROM t").await, "122|122");
     assert!(rejects_of(&site, 4).await.is_empty());
 }
+
+#[tokio::test]
+async fn a_failed_chunk_stops_new_chunks_of_its_partition() {
+    let input = csv("n", 1000, |n| if n == 1 { "x".to_owned() } else { n.to_string() });
+    let site = site_with("CREATE TABLE t (n int)", &load_job(&["chunk: 10", "concurrency: 1"]), input).await;
+    assert_eq!(site.cli("run job.yaml --json").await.exits(1).counts("load"), [0; 4]);
+}
