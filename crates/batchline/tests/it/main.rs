@@ -5,6 +5,7 @@ mod cluster;
 mod crashes;
 mod jobs;
 mod loading;
+mod operation;
 mod private_postgres;
 mod rows;
 mod support;

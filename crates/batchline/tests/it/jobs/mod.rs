@@ -1,13 +1,12 @@
 //! The job model: instances, executions, tasklets and flows.
 
 mod flows;
-mod gate;
 mod history;
 mod identity;
 mod refusals;
 mod tasklets;
 
-use crate::support::{Output, Site};
+use crate::support::{Output, Site, gate};
 
 /// The work of a step that leaves a line in the table `log`.
 const LOG: &str = "sql: { run: \"INSERT INTO log (line) VALUES ('ran')\" }";

@@ -16,7 +16,15 @@ pub struct Cluster<'a> {
 
 impl<'a> Cluster<'a> {
     pub async fn start(site: &'a Site) -> Cluster<'a> {
-        let amqp_url = tokio::task::spawn_blocking(|| Rabbit::shared().vhost()).await.unwrap();
+        Cluster::on(site, tokio::task::spawn_blocking(|| Rabbit::shared().vhost()).await.unwrap()).await
+    }
+
+    /// Another coordinator on the same repository and broker.
+    pub async fn sibling(&self) -> Cluster<'a> {
+        Cluster::on(self.site, self.amqp_url.clone()).await
+    }
+
+    pub async fn on(site: &'a Site, amqp_url: String) -> Cluster<'a> {
         site.write(
             "batchline.yaml",
             "resources:\n  shop: { postgres: { url: '${SHOP_URL}' } }\n  inbox: { files: { root: . } }\n",

@@ -1,4 +1,5 @@
 mod cluster;
+pub mod gate;
 mod site;
 
 use std::{fmt::Write, path::PathBuf};

@@ -2,7 +2,7 @@
 
 use sqlx::{Connection, PgConnection};
 
-use crate::support::Site;
+use super::Site;
 
 /// The work of a step that waits at the gate.
 pub const WAIT: &str = "sql: { run: 'SELECT true AS passed FROM pg_advisory_xact_lock_shared(7, 7)' }";
