@@ -8,6 +8,7 @@ mod duties;
 mod error;
 mod launch;
 mod log;
+mod phase;
 mod replay;
 mod service;
 mod store;
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use batchline_model::{Failure, Located, Scope};
 use batchline_queue::Queue;
+pub use phase::Phase;
 pub use service::{serve, serve_probes};
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;

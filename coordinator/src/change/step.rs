@@ -147,21 +147,15 @@ impl Change<'_> {
         steps::save(&mut self.db, step).await
     }
 
-    /// A step that was told to stop, but had nothing left to do, completes.
     async fn outcome(&mut self, step: &StepExecution) -> Result<StepStatus> {
-        Ok(match (step.ending(), step.phase) {
-            _ if !step.failures.is_empty() => StepStatus::Failed,
-            (Some(StepStatus::Stopped), Phase::Working) => {
-                let is_tasklet = self.step_of(step).is_some_and(Step::is_tasklet);
-                let is_done = if is_tasklet {
-                    step.ledger.finished
-                } else {
-                    plan::is_done(&mut self.db, step.run()).await?
-                };
-                if is_done { StepStatus::Completed } else { StepStatus::Stopped }
+        let is_done = match self.step_of(step).is_some_and(Step::is_tasklet) {
+            true => step.ledger.finished,
+            // Only a stop makes the answer worth a query.
+            false => {
+                step.ending() == Some(StepStatus::Stopped) && plan::is_done(&mut self.db, step.run()).await?
             }
-            (ending, _) => ending.unwrap_or(StepStatus::Completed),
-        })
+        };
+        Ok(step.phase.outcome(step.ending(), !step.failures.is_empty(), is_done))
     }
 
     async fn check_expectations(&mut self, step: &mut StepExecution) -> Result<StepStatus> {

@@ -8,15 +8,8 @@ use sqlx::{FromRow, query, query_as, query_scalar};
 use uuid::Uuid;
 
 use super::{Db, Doc};
+pub use crate::Phase;
 use crate::error::{Error, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
-#[sqlx(type_name = "text", rename_all = "snake_case")]
-pub enum Phase {
-    Opening,
-    Working,
-    Closing,
-}
 
 /// What a step run has come to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -77,9 +70,8 @@ impl StepExecution {
         self.step_run.unwrap_or_default()
     }
 
-    /// Rises at every opening and every ending, since step executions are numbered in order.
     pub fn epoch(&self) -> i64 {
-        2 * self.id + i64::from(self.phase == Phase::Closing)
+        self.phase.epoch(self.id)
     }
 }
 

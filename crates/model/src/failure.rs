@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// What kind of thing went wrong, which decides the response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// The job file or the command is wrong. Fails the step at once.
