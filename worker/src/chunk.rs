@@ -100,6 +100,7 @@ async fn await_turn(task: &Task<'_>, rows: &Rows) -> Result<bool> {
 async fn write(task: &Task<'_>, key: Key, chunk: Processed) -> Result<(Receipt, Option<Vec<u8>>)> {
     let (cx, pipeline) = (&task.cx, task.prepared.pipeline()?);
     let Processed { read, rows, arguments, mut bad } = chunk;
+    faults::pass(Moment::BeforeBegin);
     let mut write = match pipeline.sink.begin(cx, key).await? {
         Begun::Fresh(write) => write,
         Begun::Committed(receipt) => return Ok((*receipt, None)),
@@ -130,7 +131,8 @@ async fn reserve_skips(task: &Task<'_>, key: Key, read: &Read, mut bad: Vec<BadR
     let limit = task.cx.skip_limit;
     bad.sort_by_key(|row| row.origin);
     bad.truncate(usize::try_from(limit + FAILED_ROWS_KEPT).unwrap_or(usize::MAX));
-    let request = ReserveSkipsRequest { attempt: task.attempt(), key, rows: records::keep(read, bad)? };
+    let (attempt_number, rows) = (task.assignment.attempt_number, records::keep(read, bad)?);
+    let request = ReserveSkipsRequest { attempt: task.attempt(), key, rows, attempt_number };
     let room =
         task.link.work(PATIENCE, async |mut client| client.reserve_skips(request.clone()).await).await?.room;
     let Some(row) = usize::try_from(room).ok().and_then(|room| request.rows.get(room)) else { return Ok(()) };

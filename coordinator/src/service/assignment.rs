@@ -26,6 +26,7 @@ pub async fn claim(
         step_execution: step.id,
         step_run: step.run().to_string(),
         epoch: step.epoch(),
+        attempt_number: task.attempt,
         chunk_rows: step.ledger.terms.as_ref().map_or(1, |terms| terms.chunk_rows),
         ordered: step.ordered,
         finish: step.ending() == Some(StepStatus::Completed),

@@ -11,7 +11,7 @@ use super::{Reply, Service, answer, assignment, heartbeat};
 use crate::{
     Coordinator,
     change::Change,
-    error::Result,
+    error::{Error, Result},
     store::{
         executions, plan, steps,
         tasks::{self, Attempt},
@@ -100,6 +100,11 @@ impl Work for Service {
             let (attempt, db) =
                 (parse_attempt(request.attempt.as_ref())?, coordinator.repository.begin().await?);
             let (mut change, step, task) = Change::for_attempt(coordinator, db, attempt).await?;
+            // A late copy of a claim can give a task back to an attempt that had lost it. Another may have
+            // committed meanwhile, and its rows must not be replaced.
+            if task.attempt != request.attempt_number {
+                return Err(Error::stale());
+            }
             let room = change.reserve_skips(&step, (attempt, task), request.key, request.rows).await?;
             change.commit().await.map(|()| proto::ReserveSkipsReply { room })
         })
