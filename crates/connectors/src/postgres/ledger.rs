@@ -93,8 +93,13 @@ pub async fn fence(database: &Database, cx: &Cx, keys: &[Key]) -> Result<Vec<(Ke
     administer(database, cx, &sql).await?.iter().map(|row| read_receipt(database, row)).collect()
 }
 
+/// A close that wakes after a restart leaves the receipts alone, since the restart may have made some.
 pub async fn finish(database: &Database, cx: &Cx) -> Result<()> {
-    let sql = format!("DELETE FROM batchline.receipts WHERE step_run = '{}'", cx.step_run);
+    let Cx { step_run, epoch, .. } = cx;
+    let sql = format!(
+        "DELETE FROM batchline.receipts WHERE step_run = '{step_run}'
+         AND NOT EXISTS (SELECT FROM batchline.fences WHERE step_run = '{step_run}' AND epoch > {epoch})"
+    );
     administer(database, cx, &sql).await.map(drop)
 }
 

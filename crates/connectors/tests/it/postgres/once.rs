@@ -68,6 +68,16 @@ async fn the_fence_waits_for_chunks_in_flight_and_shuts_out_later_ones() {
 }
 
 #[tokio::test]
+async fn a_close_that_wakes_after_a_restart_drops_no_receipt() {
+    let (db, ending) = (Db::new(TABLE).await, strict());
+    let restart = Cx { epoch: ending.epoch + 1, ..ending.clone() };
+    let writer = db.writer("t", &restart).await;
+    commit(&*writer, &restart, 0, &ids([1])).await;
+    writer.finish(&ending).await.unwrap();
+    assert_eq!(db.show("SELECT count(*) FROM batchline.receipts").await, "1");
+}
+
+#[tokio::test]
 async fn many_may_create_the_tables_at_once() {
     let db = Db::new(TABLE).await;
     futures::future::join_all((0..8).map(async |_| db.writer("t", &strict()).await)).await;
