@@ -15,7 +15,7 @@ pub enum Fault {
     Cut,
     /// The answer to a reservation or a report is lost, so the call is made again.
     Repeat,
-    /// A claim that was sent twice reaches the repository again after its lease is gone, and takes the task anew.
+    /// A copy of a claim arrives after its lease is gone, and takes the task anew.
     LateClaim,
     /// A task fails in a way that needs a person.
     Fatal,
