@@ -4,6 +4,7 @@ mod port;
 mod postgres;
 mod process;
 mod rabbit;
+mod tap;
 mod wait;
 mod watchdog;
 
@@ -12,4 +13,5 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use rabbit::Rabbit;
 pub use rustix::process::Signal;
+pub use tap::{Caught, Tap, Verdict};
 pub use wait::{DEADLINE, eventually};

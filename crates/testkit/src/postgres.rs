@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::{free_port, watchdog::Folder};
 
-const SETTINGS: &[&str] = &["max_connections=400", "jit=off"];
+const SETTINGS: &[&str] = &["max_connections=600", "jit=off"];
 const KILL: &str = r#"pid="$1/data/postmaster.pid"
     kill -s QUIT "$(head -n 1 "$pid")" && for _ in $(seq 500); do [ -e "$pid" ] || break; sleep 0.02; done"#;
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
 use crate::{
     eventually,
@@ -49,6 +49,13 @@ impl Process {
     pub fn signal(&self, signal: Signal) {
         assert_eq!(self.exit_status(), None, "{} has ended", self.name);
         kill_process(self.pid, signal).expect("signal a child");
+    }
+
+    /// Sends SIGSTOP, and returns once every thread has stopped.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let stopped = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(self.pid), stopped).expect("wait for a child to stop");
     }
 
     /// Sends SIGKILL to the process alone, and returns once it is gone.
