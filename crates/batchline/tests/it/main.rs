@@ -1,6 +1,7 @@
 //! The `batchline` command, as real processes against real servers.
 
 mod bad_input;
+mod chaos;
 mod cluster;
 mod crashes;
 mod jobs;

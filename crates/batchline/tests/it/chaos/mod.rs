@@ -1,0 +1,127 @@
+//! Jobs under seeded faults, on real processes and servers. Each must end by itself, as an undisturbed run does.
+
+mod broker;
+mod fleet;
+mod gate;
+mod job;
+mod plan;
+mod run;
+mod servers;
+mod strike;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Mutex, OnceLock},
+    thread,
+    time::{Duration, Instant},
+};
+
+use batchline_testkit::{Postgres, Rabbit};
+
+use self::{
+    job::{Outcome, Table},
+    plan::{BROKER_OUTAGES, Cue, Fault, MOMENTS, Phase, Plan},
+    run::Run,
+    servers::Servers,
+};
+use crate::support::Site;
+
+/// Room for several leases to run out in turn, on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(150);
+/// Many runs wait at once, so they look seldom.
+const POLL: Duration = Duration::from_millis(50);
+
+#[test]
+fn a_few_seeds() {
+    let kills = MOMENTS[1..].iter().map(|moment| (Fault::KillWorker, Cue::Moment(moment)));
+    let others = [
+        (Fault::FreezeWorker, Cue::Moment("before_begin")),
+        (Fault::FreezeWorker, Cue::InCopy),
+        (Fault::CrashRepository, Cue::Moment("before_ack")),
+        (Fault::CutTargetCommit, Cue::TargetCommit),
+    ];
+    let plans: Vec<_> = others.into_iter().chain(kills).map(first_quick_plan_with).collect();
+    play_all(&plans, 4);
+}
+
+#[test]
+#[ignore = "takes minutes: run `make chaos`"]
+fn many_seeds() {
+    let [first, runs, lanes] = ["CHAOS_SEED", "CHAOS_RUNS", "CHAOS_LANES"].map(|name| {
+        let number = std::env::var(name).ok().and_then(|text| text.parse::<u64>().ok());
+        number.unwrap_or_else(|| panic!("set {name} to a whole number, as `make chaos` does"))
+    });
+    let version = block_on(async { Site::on(Postgres::shared()).await.row("SHOW server_version").await });
+    println!("Postgres {version}, RabbitMQ {}", Rabbit::shared().ctl(&["version"]).trim());
+    play_all(&(first..).take(runs as usize).map(Plan::of).collect::<Vec<_>>(), lanes.max(1));
+}
+
+/// On a table with no key, where a row written twice shows.
+fn first_quick_plan_with((fault, cue): (Fault, Cue)) -> Plan {
+    let suits = |plan: &Plan| {
+        plan.job.table == Table::NoKey
+            && !plan.has_any(&BROKER_OUTAGES)
+            && plan.count(Fault::FreezeWorker) == usize::from(fault == Fault::FreezeWorker)
+            && plan.strikes.iter().any(|it| (it.fault, it.cue, it.phase) == (fault, cue, Phase::Load))
+    };
+    (1..).map(Plan::of).find(suits).unwrap()
+}
+
+/// Plays `lanes` of them at once, and fails if any did.
+fn play_all(plans: &[Plan], lanes: u64) {
+    let servers = Servers::new();
+    let undisturbed: HashMap<_, _> = plans.iter().map(|plan| (plan.job, OnceLock::new())).collect();
+    let (waiting, passed, failed) =
+        (Mutex::new(plans.iter()), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().unwrap().next();
+    let lane = || {
+        let vhost = Rabbit::shared().vhost();
+        while let Some(plan) = next() {
+            let began = Instant::now();
+            let played = catch_unwind(AssertUnwindSafe(|| {
+                let expected = undisturbed[&plan.job].get_or_init(|| {
+                    let outcome = play(&Plan::undisturbed(plan.job), &servers, &vhost, None);
+                    outcome.assert_balances();
+                    outcome
+                });
+                play(plan, &servers, &vhost, Some(expected))
+            }));
+            let (word, list) = if played.is_ok() { ("ok", &passed) } else { ("FAILED", &failed) };
+            println!("{word} in {:.0?}, {plan}", began.elapsed());
+            list.lock().unwrap().push(plan);
+        }
+    };
+    thread::scope(|scope| (0..lanes).for_each(|_| drop(scope.spawn(lane))));
+
+    let (passed, failed) = (passed.into_inner().unwrap(), failed.into_inner().unwrap());
+    let mut fired = BTreeMap::<_, u32>::new();
+    passed.iter().flat_map(|plan| &plan.strikes).for_each(|it| *fired.entry(it.fault).or_default() += 1);
+    println!("{} of {} runs ended right, through {fired:?}", passed.len(), plans.len());
+    let again = |plan: &&Plan| format!("\n{plan}\n  again: make chaos SEED={} RUNS=1", plan.seed);
+    assert!(failed.is_empty(), "{}", failed.iter().map(again).collect::<String>());
+}
+
+/// Panics if it goes wrong, and each process then prints the end of its log.
+fn play(plan: &Plan, servers: &Servers, vhost: &str, expected: Option<&Outcome>) -> Outcome {
+    block_on(async {
+        let mut run = Run::start(plan, servers, vhost, expected).await;
+        for strike in &plan.strikes {
+            run.strike(strike).await;
+        }
+        run.finish(expected).await
+    })
+}
+
+/// The taps have a thread of their own, and go on while `work` waits for a server to start.
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap().block_on(work)
+}
+
+async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !holds().await {
+        assert!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}");
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,190 @@
+//! What a seed stands for: a job, a cluster and a schedule of faults.
+
+use std::{fmt, time::Duration};
+
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+
+use super::job::{Job, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    KillWorker,
+    /// Until the execution has ended.
+    FreezeWorker,
+    KillCoordinator,
+    KillBothCoordinators,
+    KillBroker,
+    WipeBroker,
+    MemoryAlarm,
+    PurgeQueues,
+    DeleteQueues,
+    CrashRepository,
+    CrashTarget,
+    /// The server commits, and the connection breaks before its reply arrives.
+    CutRepositoryCommit,
+    CutTargetCommit,
+    /// The connection to the coordinator breaks with a report on its way.
+    LoseReport,
+    DoubleMessages,
+    LateMessages,
+    GarbageMessages,
+}
+
+/// A broker takes seconds of processor time to boot, so those faults are rare.
+const WEIGHTS: [(Fault, u32); 17] = [
+    (Fault::KillWorker, 20),
+    (Fault::FreezeWorker, 12),
+    (Fault::KillCoordinator, 6),
+    (Fault::KillBothCoordinators, 6),
+    (Fault::KillBroker, 1),
+    (Fault::WipeBroker, 1),
+    (Fault::MemoryAlarm, 1),
+    (Fault::PurgeQueues, 4),
+    (Fault::DeleteQueues, 2),
+    (Fault::CrashRepository, 8),
+    (Fault::CrashTarget, 8),
+    (Fault::CutRepositoryCommit, 6),
+    (Fault::CutTargetCommit, 6),
+    (Fault::LoseReport, 5),
+    (Fault::DoubleMessages, 4),
+    (Fault::LateMessages, 3),
+    (Fault::GarbageMessages, 3),
+];
+
+pub const BROKER_OUTAGES: [Fault; 3] = [Fault::KillBroker, Fault::WipeBroker, Fault::MemoryAlarm];
+pub const MOMENTS: [&str; 5] =
+    ["before_begin", "before_commit", "after_commit", "before_report", "before_ack"];
+
+/// How far the job is let go before the fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Just submitted: the checks, the staging step, the opening and the splitting.
+    Start,
+    Load,
+    /// The load's last chunks, and the dropping of its receipts.
+    Close,
+    Tasklet,
+}
+
+/// What the fault waits for. At any cue but the first, one process is held there until the fault has struck.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cue {
+    After(Duration),
+    Moment(&'static str),
+    InCopy,
+    DroppingReceipts,
+    TargetCommit,
+    RepositoryCommit,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Strike {
+    pub fault: Fault,
+    pub phase: Phase,
+    pub cue: Cue,
+    /// Chunks that may commit as it comes.
+    pub chunks: u32,
+    /// Picks the process, where the cue does not.
+    pub victim: usize,
+    /// How long what it killed stays down.
+    pub outage: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub seed: u64,
+    pub job: Job,
+    pub chunk: u32,
+    /// Of each worker.
+    pub slots: Vec<u32>,
+    pub strikes: Vec<Strike>,
+}
+
+impl Plan {
+    pub fn of(seed: u64) -> Plan {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let table = if random.random_bool(0.6) { Table::NoKey } else { Table::Keyed };
+        let job = Job { table, staged: random.random_bool(0.3) };
+        let slots: Vec<_> = (0..random.random_range(2..=3)).map(|_| random.random_range(1..=3)).collect();
+        let mut phases = vec![Phase::Load; random.random_range(2..=4)];
+        if random.random_bool(0.3) {
+            phases[0] = Phase::Start;
+        }
+        *phases.last_mut().unwrap() =
+            *[Phase::Load, Phase::Load, Phase::Close, Phase::Tasklet].choose(random).unwrap();
+        let mut plan = Plan { seed, job, chunk: random.random_range(12..=24), slots, strikes: Vec::new() };
+        for phase in phases {
+            let may_freeze = plan.count(Fault::FreezeWorker) + 1 < plan.slots.len();
+            let weight = |&(fault, weight): &(Fault, u32)| match fault {
+                Fault::FreezeWorker if !may_freeze => 0,
+                Fault::PurgeQueues if phase != Phase::Load => 0,
+                _ => weight,
+            };
+            let fault = WEIGHTS.choose_weighted(random, weight).unwrap().0;
+            plan.strikes.push(Strike {
+                fault,
+                phase,
+                cue: cue(fault, phase, random),
+                chunks: random.random_range(1..=4),
+                victim: random.random_range(0..6),
+                outage: Duration::from_millis(random.random_range(0..1500)),
+            });
+        }
+        plan
+    }
+
+    pub fn undisturbed(job: Job) -> Plan {
+        Plan { seed: 0, job, chunk: 100, slots: vec![1], strikes: Vec::new() }
+    }
+
+    pub fn count(&self, fault: Fault) -> usize {
+        self.strikes.iter().filter(|strike| strike.fault == fault).count()
+    }
+
+    pub fn has_any(&self, faults: &[Fault]) -> bool {
+        faults.iter().any(|fault| self.count(*fault) > 0)
+    }
+
+    pub fn waits_for_any(&self, cues: &[Cue]) -> bool {
+        self.strikes.iter().any(|strike| cues.contains(&strike.cue))
+    }
+}
+
+fn cue(fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
+    let is_workers = matches!(fault, Fault::KillWorker | Fault::FreezeWorker);
+    match (fault, phase) {
+        (Fault::CutRepositoryCommit, _) => Cue::RepositoryCommit,
+        (Fault::CutTargetCommit, Phase::Close) => Cue::DroppingReceipts,
+        (Fault::CutTargetCommit, _) => Cue::TargetCommit,
+        (Fault::LoseReport, _) => Cue::Report,
+        _ if random.random_bool(if is_workers { 0.2 } else { 0.5 }) => {
+            Cue::After(Duration::from_millis(random.random_range(0..300)))
+        }
+        (_, Phase::Close) => Cue::DroppingReceipts,
+        (_, Phase::Tasklet) => Cue::Moment(MOMENTS[2..].choose(random).unwrap()),
+        (Fault::FreezeWorker, _) if random.random_bool(0.25) => Cue::InCopy,
+        _ => Cue::Moment(MOMENTS.choose(random).unwrap()),
+    }
+}
+
+impl fmt::Display for Cue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Cue::After(_) => f.write_str("a random time"),
+            Cue::Moment(name) => f.write_str(name),
+            Cue::InCopy => f.write_str("COPY"),
+            Cue::DroppingReceipts => f.write_str("the dropping of receipts"),
+            Cue::TargetCommit | Cue::RepositoryCommit => f.write_str("COMMIT"),
+            Cue::Report => f.write_str("a report"),
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Plan { seed, job, chunk, slots, strikes } = self;
+        write!(f, "seed {seed}: {job:?}, chunks of {chunk}, slots {slots:?}")?;
+        strikes.iter().try_for_each(|it| write!(f, "; {:?} at {} in {:?}", it.fault, it.cue, it.phase))
+    }
+}

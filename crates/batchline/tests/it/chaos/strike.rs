@@ -1,0 +1,229 @@
+//! Brings a run to a fault's cue, strikes, sees that the blow landed, and brings back what it killed.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use batchline_testkit::{Caught, Verdict};
+use tokio::time::sleep;
+
+use super::{
+    broker,
+    gate::Gate,
+    plan::{Cue, Fault, Phase, Strike},
+    run::Run,
+};
+
+/// Slow enough that a task which waits for its cue uses up few chunks.
+const TICKET_EVERY: Duration = Duration::from_millis(200);
+/// Only a report has a tally in it, on the way to a coordinator. The repository gets one with each change to a step.
+const TALLY: &str = "\"tally\"";
+
+/// What waits at a cue. Dropping it lets that go on.
+enum Held {
+    Nothing,
+    Task { worker: usize, _mark: Mark },
+    Request(Caught),
+}
+
+struct Mark(PathBuf);
+
+impl Drop for Mark {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Run<'_> {
+    pub async fn strike(&mut self, strike: &Strike) {
+        self.reach(strike.phase).await;
+        let held = self.await_cue(strike).await;
+        match strike.fault {
+            Fault::KillWorker | Fault::FreezeWorker => self.strike_worker(strike, held).await,
+            Fault::KillCoordinator => self.kill_coordinators(&[strike.victim % 2], strike, held).await,
+            Fault::KillBothCoordinators => self.kill_coordinators(&[0, 1], strike, held).await,
+            Fault::KillBroker | Fault::WipeBroker | Fault::MemoryAlarm => {
+                self.strike_broker(strike, held).await
+            }
+            Fault::CrashRepository | Fault::CrashTarget => {
+                let is_target = strike.fault == Fault::CrashTarget;
+                let server = if is_target { &self.target_server } else { &self.repository_server };
+                server.kill();
+                drop(held);
+                sleep(strike.outage).await;
+                server.restart();
+            }
+            Fault::CutRepositoryCommit | Fault::CutTargetCommit | Fault::LoseReport => {
+                let Held::Request(request) = held else { panic!("{strike:?} caught no request") };
+                let is_report = strike.fault == Fault::LoseReport;
+                request.cut(if is_report { Verdict::LoseRequest } else { Verdict::LoseReply }).await;
+            }
+            Fault::PurgeQueues => self.purge(held).await,
+            Fault::DeleteQueues => broker::delete_queues(&self.amqp_url).await,
+            Fault::DoubleMessages | Fault::LateMessages => self.repeat_messages(strike.fault).await,
+            Fault::GarbageMessages => {
+                let dropped = || self.fleet.workers.iter().map(|it| it.count_logged("message.dropped")).sum();
+                let before: usize = dropped();
+                self.publish(&broker::garbage()).await;
+                drop(held);
+                self.pace_until("a worker to drop garbage", strike.phase, async || dropped() > before).await;
+            }
+        }
+        let is_live = self.repository.finds("SELECT FROM batchline.executions WHERE ended_at IS NULL").await;
+        assert!(is_live, "the execution had ended by the end of {strike:?}");
+    }
+
+    async fn reach(&self, phase: Phase) {
+        let statement = match phase {
+            Phase::Start => return,
+            Phase::Load | Phase::Close => "COPY",
+            Phase::Tasklet => {
+                self.target.open(Gate::Load).await;
+                "pass_audit"
+            }
+        };
+        // A chunk at the gate shows that the load is under way, and so does one that has been through it.
+        let waits = format!("wait_event = 'PgSleep' AND query LIKE '%{statement}%'");
+        self.until(&format!("the job to reach {phase:?}"), async || {
+            self.target.has_backend(&waits).await
+                || phase != Phase::Tasklet && self.target.finds("SELECT FROM t LIMIT 1").await
+        })
+        .await;
+    }
+
+    /// Lets the job go on, but not out of this phase.
+    async fn let_go(&self, phase: Phase, chunks: u32) {
+        match phase {
+            Phase::Start | Phase::Load => self.target.admit(chunks).await,
+            Phase::Close => self.target.open(Gate::Load).await,
+            Phase::Tasklet => self.target.open(Gate::Audit).await,
+        }
+    }
+
+    async fn pace_until(&self, what: &str, phase: Phase, holds: impl AsyncFnMut() -> bool) {
+        let pace = async {
+            loop {
+                sleep(TICKET_EVERY).await;
+                self.let_go(phase, 1).await;
+            }
+        };
+        tokio::select! {
+            () = self.until(what, holds) => {}
+            () = pace => {}
+        }
+    }
+
+    async fn await_cue(&self, &Strike { cue, phase, chunks, .. }: &Strike) -> Held {
+        let (taps, what) = (&self.fleet.taps, format!("a process to reach {cue}"));
+        let mut caught = match cue {
+            Cue::After(delay) => {
+                self.let_go(phase, chunks).await;
+                sleep(delay).await;
+                return Held::Nothing;
+            }
+            Cue::Moment(moment) => {
+                fs::write(self.fleet.holds.join(moment), "").unwrap();
+                self.let_go(phase, chunks).await;
+                let mark = |worker: usize| {
+                    self.fleet.holds.join(self.fleet.workers[worker].process().pid().to_string())
+                };
+                let holder = || (0..self.fleet.workers.len()).find(|worker| mark(*worker).exists());
+                self.pace_until(&what, phase, async || holder().is_some()).await;
+                let worker = holder().unwrap();
+                return Held::Task { worker, _mark: Mark(mark(worker)) };
+            }
+            Cue::InCopy => taps.target.catch(&["COPY "]),
+            Cue::DroppingReceipts => taps.target.catch(&["DELETE FROM batchline.receipts WHERE step_run"]),
+            Cue::TargetCommit => taps.target.catch(&["; COMMIT"]),
+            Cue::RepositoryCommit => taps.repository.catch(&[TALLY, "COMMIT"]),
+            Cue::Report => taps.coordinators.catch(&[TALLY]),
+        };
+        self.let_go(phase, chunks).await;
+        self.pace_until(&what, phase, async || !caught.is_empty()).await;
+        Held::Request(caught.try_recv().unwrap())
+    }
+
+    async fn strike_worker(&mut self, strike: &Strike, held: Held) {
+        let workers = &mut self.fleet.workers;
+        let victim = match &held {
+            Held::Task { worker, .. } => *worker,
+            Held::Request(request) => request.client,
+            Held::Nothing => {
+                (0..workers.len()).filter(|at| !workers[*at].is_frozen).cycle().nth(strike.victim).unwrap()
+            }
+        };
+        let worker = &mut workers[victim];
+        if strike.fault == Fault::KillWorker {
+            worker.kill();
+            drop(held);
+            sleep(strike.outage).await;
+            return worker.start().await;
+        }
+        worker.process().freeze();
+        worker.is_frozen = true;
+        drop(held);
+        if strike.cue == Cue::InCopy {
+            let starved = "state = 'active' AND query LIKE 'COPY%' AND wait_event = 'ClientRead'";
+            self.until("a COPY to wait for its rows", async || self.target.has_backend(starved).await).await;
+        }
+    }
+
+    async fn kill_coordinators(&mut self, victims: &[usize], strike: &Strike, held: Held) {
+        victims.iter().for_each(|victim| self.fleet.coordinators[*victim].kill());
+        drop(held);
+        self.let_go(strike.phase, 2).await;
+        sleep(strike.outage).await;
+        for victim in victims {
+            self.fleet.coordinators[*victim].start().await;
+        }
+    }
+
+    async fn strike_broker(&self, strike: &Strike, held: Held) {
+        let server = self.broker.as_ref().unwrap();
+        let limit_memory = |share| drop(server.ctl(&["set_vm_memory_high_watermark", share]));
+        if strike.fault == Fault::MemoryAlarm {
+            limit_memory("0");
+        } else {
+            server.kill();
+        }
+        drop(held);
+        self.let_go(strike.phase, 4).await;
+        let probe = [broker::message(0)];
+        self.until("the broker to refuse a message", async || !broker::publish(&self.amqp_url, &probe).await)
+            .await;
+        sleep(strike.outage).await;
+        match strike.fault {
+            Fault::MemoryAlarm => limit_memory("0.4"),
+            Fault::WipeBroker => server.wipe(),
+            _ => server.restart(),
+        }
+    }
+
+    /// A purge of nothing is no fault.
+    async fn purge(&self, held: Held) {
+        let purged = broker::purge(&self.amqp_url).await;
+        drop(held);
+        if purged == 0 {
+            self.until("a message to purge", async || broker::purge(&self.amqp_url).await > 0).await;
+        }
+    }
+
+    /// Doubles are for the tasks that are out now. Late ones are for every task there has been, done or not.
+    async fn repeat_messages(&self, fault: Fault) {
+        let query = match fault {
+            Fault::DoubleMessages => {
+                "SELECT id FROM batchline.tasks, generate_series(1, 2) WHERE published_at IS NOT NULL"
+            }
+            _ => "SELECT generate_series(1, max(id)) FROM batchline.tasks",
+        };
+        let mut tasks: Vec<i64> = Vec::new();
+        self.until("a task to repeat", async || {
+            tasks = sqlx::query_scalar(query).fetch_all(&self.repository.0).await.unwrap();
+            !tasks.is_empty()
+        })
+        .await;
+        self.publish(&tasks.into_iter().map(broker::message).collect::<Vec<_>>()).await;
+    }
+
+    async fn publish(&self, messages: &[Vec<u8>]) {
+        self.until("the broker to confirm", async || broker::publish(&self.amqp_url, messages).await).await;
+    }
+}
