@@ -14,6 +14,9 @@ use crate::{
     },
 };
 
+/// Views that are polled for are this far apart, however many executions are live.
+pub const PACE: std::time::Duration = std::time::Duration::from_millis(20);
+
 pub async fn get(coordinator: &Coordinator, id: i64) -> Result<proto::Execution> {
     let mut db = coordinator.repository.snapshot().await?;
     let execution = executions::get(&mut db, id).await?;

@@ -182,5 +182,7 @@ CREATE TABLE workers (
     slots   integer NOT NULL,
     -- The heartbeat stream that last spoke for it.
     stream  uuid NOT NULL,
-    seen_at timestamptz NOT NULL
+    seen_at timestamptz NOT NULL,
+    -- Set when that stream breaks. From then on its leases are void, unless it comes back first.
+    dead_at timestamptz
 ) WITH (fillfactor = 50);

@@ -109,6 +109,7 @@ async fn attend(worker: &Worker, ended: &CancellationToken, is_lost: &mut bool) 
             Ok(Err(status)) if !is_passing(&status) => return Err(Failure::from_status(&status)),
             _ => return Err(options.link.give_up_on_current()),
         }
+        worker.joined.cancel();
         if std::mem::take(is_lost) {
             tracing::info!(event = "coordinator.back", "a coordinator answers");
         }

@@ -50,6 +50,8 @@ struct Worker {
     /// Shared by every task, and held alone by one that is suspected of killing workers.
     floor: RwLock<()>,
     tasks: TaskTracker,
+    /// A coordinator has answered a heartbeat, and so would notice this worker's death at once.
+    joined: CancellationToken,
     /// Take nothing new, and finish what is in hand.
     draining: CancellationToken,
     /// Drop what is in hand.
@@ -65,11 +67,13 @@ pub async fn work(options: Options, shutdown: CancellationToken) -> Result<()> {
         held: heartbeat::Held::default(),
         floor: RwLock::default(),
         tasks: TaskTracker::new(),
+        joined: CancellationToken::new(),
         draining: shutdown,
         aborting: CancellationToken::new(),
     });
     let ended = CancellationToken::new();
     let lifetime = async {
+        worker.draining.run_until_cancelled(worker.joined.cancelled()).await;
         futures::future::join_all(Class::ALL.map(|class| intake::take(&worker, class))).await;
         worker.drain().await;
         ended.cancel();

@@ -1,6 +1,7 @@
 //! What a coordinator does unasked. Each duty is a pass that is safe to run on many coordinators at once.
 
 mod dispatcher;
+mod endings;
 mod progress;
 mod sweeper;
 mod window;
@@ -21,6 +22,7 @@ pub async fn start(coordinator: &Arc<Coordinator>) -> Result<()> {
     }
     spawn(coordinator, dispatcher::run(coordinator.clone()));
     spawn(coordinator, sweeper::run(coordinator.clone()));
+    spawn(coordinator, endings::run(coordinator.clone()));
     spawn(coordinator, progress::run(coordinator.clone()));
     Ok(())
 }

@@ -27,6 +27,7 @@ async fn survey(coordinator: &Coordinator) -> Result<Vec<Event>> {
     let live = executions::live(&mut *coordinator.repository.connection().await?, coordinator.scope).await?;
     let mut events = Vec::new();
     for id in live {
+        tokio::time::sleep(view::PACE).await;
         let view = view::get(coordinator, id).await?;
         let mut add = |event, step: Option<&str>| {
             events.push(Event {

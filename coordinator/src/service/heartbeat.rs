@@ -1,6 +1,6 @@
 //! One worker's stream of beats. Its end is the quickest sign that the worker has died.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use batchline_model::Failure;
 use batchline_proto::{Beat, Orders};
@@ -15,9 +15,6 @@ use crate::{
     log::Event,
     store::{tasks, workers},
 };
-
-/// Enough for a living worker to come back on a new stream.
-const LEASE_AFTER_HANG_UP: Duration = Duration::from_millis(700);
 
 pub async fn attend(
     coordinator: Arc<Coordinator>,
@@ -81,11 +78,5 @@ async fn hear(coordinator: &Coordinator, beat: &Beat, stream: Uuid) -> Result<Or
 }
 
 async fn hang_up(coordinator: &Coordinator, beat: &Beat, stream: Uuid) -> Result<bool> {
-    let (mut db, worker) = (coordinator.repository.begin_redoable().await?, parse_id(&beat.worker)?);
-    let is_gone = workers::remove(&mut db, worker, stream).await?;
-    if is_gone {
-        tasks::shorten_leases(&mut db, worker, LEASE_AFTER_HANG_UP).await?;
-    }
-    db.commit().await?;
-    Ok(is_gone)
+    workers::hang_up(&mut *coordinator.repository.connection().await?, parse_id(&beat.worker)?, stream).await
 }

@@ -119,8 +119,9 @@ async fn watch(coordinator: Arc<Coordinator>, id: i64, out: Sender<proto::Execut
         if has_ended {
             break;
         }
+        let watchers = u32::try_from(coordinator.executions_changed.receiver_count()).unwrap_or(u32::MAX);
         let changed = async { while changes.recv().await.is_ok_and(|changed| changed != id) {} };
-        let _ = tokio::time::timeout(WATCH_POLL, changed).await;
+        let _ = tokio::time::timeout(WATCH_POLL.max(view::PACE * watchers), changed).await;
     }
     Ok(())
 }

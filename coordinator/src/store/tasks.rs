@@ -254,22 +254,28 @@ pub async fn renew(db: &mut Db, held: &[(Attempt, Option<String>)]) -> Result<Ve
     Ok(query_as(sql).bind(tasks).bind(claims).bind(waits).bind(LEASE.as_secs_f64()).fetch_all(db).await?)
 }
 
-pub async fn shorten_leases(db: &mut Db, worker: Uuid, to: Duration) -> Result<()> {
-    let sql = "UPDATE tasks SET lease_until = least(lease_until, now() + make_interval(secs => $2)) WHERE id IN (
-        SELECT id FROM tasks WHERE published_at IS NOT NULL AND state = 'running' AND worker = $1 FOR NO KEY UPDATE SKIP LOCKED)";
-    query(sql).bind(worker).bind(to.as_secs_f64()).execute(db).await?;
-    Ok(())
+macro_rules! if_expired {
+    ($before:literal, $after:literal) => {
+        concat!(
+            $before,
+            " AND t.state = 'running' AND least(lease_until, (SELECT dead_at FROM workers WHERE id = t.worker)) < now() ",
+            $after
+        )
+    };
 }
 
 pub async fn expired(db: &mut Db, scope: i64) -> Result<Vec<Attempt>> {
-    let sql = "SELECT t.id, claim FROM step_executions s JOIN tasks t ON t.step_execution = s.id
-        WHERE ended_at IS NULL AND scope = $1 AND published_at IS NOT NULL AND lease_until < now()";
+    let sql = if_expired!(
+        "SELECT t.id, claim FROM step_executions s JOIN tasks t ON t.step_execution = s.id
+        WHERE ended_at IS NULL AND scope = $1 AND published_at IS NOT NULL",
+        ""
+    );
     let found: Vec<(i64, Uuid)> = query_as(sql).bind(scope).fetch_all(db).await?;
     Ok(found.into_iter().map(|(task, claim)| Attempt { task, claim }).collect())
 }
 
 pub async fn lock_if_expired(db: &mut Db, task: i64) -> Result<bool> {
-    let sql = "SELECT id FROM tasks WHERE id = $1 AND lease_until < now() FOR UPDATE";
+    let sql = if_expired!("SELECT id FROM tasks t WHERE id = $1", "FOR UPDATE");
     Ok(query(sql).bind(task).fetch_optional(db).await?.is_some())
 }
 

@@ -9,10 +9,13 @@ use crate::error::Result;
 
 /// A worker that has not been heard from for this long no longer counts towards its pool.
 pub const SILENCE_MAX: Duration = Duration::from_secs(5);
+/// Enough for a living worker to open a new stream.
+const TIME_TO_COME_BACK: Duration = Duration::from_millis(700);
 
 pub async fn see(db: &mut Db, worker: Uuid, beat: &Beat, scope: i64, stream: Uuid) -> Result<()> {
     let sql = "INSERT INTO workers VALUES ($1, $2, $3, $4, $5, $6, now())
-        ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, stream = excluded.stream, seen_at = excluded.seen_at";
+        ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, stream = excluded.stream, seen_at = excluded.seen_at,
+            dead_at = NULL";
     let query =
         query(sql).bind(worker).bind(storable(&beat.worker_name)).bind(storable(&beat.pool)).bind(scope);
     query.bind(i32::try_from(beat.slots).unwrap_or(0)).bind(stream).execute(db).await?;
@@ -20,9 +23,11 @@ pub async fn see(db: &mut Db, worker: Uuid, beat: &Beat, scope: i64, stream: Uui
 }
 
 /// `false` if the worker has already come back on another stream.
-pub async fn remove(db: &mut Db, worker: Uuid, stream: Uuid) -> Result<bool> {
-    let sql = "DELETE FROM workers WHERE id = $1 AND stream = $2";
-    Ok(query(sql).bind(worker).bind(stream).execute(db).await?.rows_affected() == 1)
+pub async fn hang_up(db: &mut Db, worker: Uuid, stream: Uuid) -> Result<bool> {
+    let sql = "UPDATE workers SET slots = 0, dead_at = now() + make_interval(secs => $3) WHERE id = $1 AND stream = $2";
+    let updated =
+        query(sql).bind(worker).bind(stream).bind(TIME_TO_COME_BACK.as_secs_f64()).execute(db).await?;
+    Ok(updated.rows_affected() == 1)
 }
 
 pub async fn forget_silent(db: &mut Db) -> Result<()> {
