@@ -6,14 +6,16 @@ sources = $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.$(
 # These targets use private servers, whatever the environment names.
 unexport $(filter BATCHLINE_%,$(.VARIABLES))
 
-.PHONY: help demo test lint cluster bench
+.PHONY: help demo test chaos lint cluster release bench drills
 
 help:
 	@echo 'make demo     run a small job on a private Postgres and show its rows'
 	@echo 'make cluster  run a coordinator and two workers here until Ctrl-C'
 	@echo 'make test     run every test'
+	@echo 'make chaos    run jobs under seeded faults (make chaos SEED=1 RUNS=20 LANES=8)'
 	@echo 'make lint     check formatting, lints and types'
 	@echo 'make bench    race Spring Batch and Postgres alone (for options: make bench ARGS=--help)'
+	@echo 'make drills   measure memory, recovery times and the cost of many jobs and chunks'
 
 demo:
 	cargo build --locked -p batchline
@@ -22,6 +24,13 @@ demo:
 
 test:
 	$(WITH) postgres rabbitmq python -- cargo test --workspace --locked
+
+chaos: SEED = 1
+chaos: RUNS = 20
+chaos: LANES = 8
+chaos:
+	CHAOS_SEED=$(SEED) CHAOS_RUNS=$(RUNS) CHAOS_LANES=$(LANES) $(WITH) postgres rabbitmq -- \
+		cargo test --locked -p batchline --test it chaos::many_seeds -- --ignored --nocapture
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
@@ -40,6 +49,11 @@ cluster:
 	cargo build --locked -p batchline -p batchline-localpg --bins --example serve
 	$(WITH) postgres rabbitmq python -- python3 -m scripts.cluster "$(TARGET)/debug"
 
-bench:
+release:
 	cargo build --locked --release -p batchline -p batchline-localpg --bins --example serve
+
+bench: release
 	$(WITH) postgres rabbitmq python java -- python3 -m bench --built "$(TARGET)/release" $(ARGS)
+
+drills: release
+	$(WITH) postgres rabbitmq python -- python3 -m bench.drills --built "$(TARGET)/release" $(ARGS)
