@@ -26,7 +26,7 @@ pub async fn run(coordinator: Arc<Coordinator>) {
     let mut lost = Vec::new();
     loop {
         // The sweeper reports an unreachable repository.
-        match publish(&coordinator, std::mem::take(&mut lost)).await {
+        match store::unless_silent(publish(&coordinator, std::mem::take(&mut lost))).await {
             Ok(Some(unclaimed)) => {
                 lost = find_lost(&coordinator, &unclaimed).await;
                 if lost.is_empty() {

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{Coordinator, error::Result, store::executions};
+use crate::{
+    Coordinator,
+    error::Result,
+    store::{executions, unless_silent},
+};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -11,7 +15,7 @@ pub async fn run(coordinator: Arc<Coordinator>) {
     loop {
         tokio::time::sleep(POLL).await;
         if coordinator.executions_changed.receiver_count() > 0
-            && let Ok(live) = live(&coordinator).await
+            && let Ok(live) = unless_silent(live(&coordinator)).await
         {
             for ended in were_live.iter().filter(|id| live.binary_search(id).is_err()) {
                 let _ = coordinator.executions_changed.send(*ended);

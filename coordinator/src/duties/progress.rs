@@ -4,7 +4,13 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use batchline_model::StepStatus;
 
-use crate::{Coordinator, error::Result, log::Event, store::executions, view};
+use crate::{
+    Coordinator,
+    error::Result,
+    log::Event,
+    store::{executions, unless_silent},
+    view,
+};
 
 const EVERY: Duration = Duration::from_secs(3);
 
@@ -12,7 +18,7 @@ pub async fn run(coordinator: Arc<Coordinator>) {
     let mut told = HashSet::new();
     while tracing::enabled!(tracing::Level::INFO) {
         tokio::time::sleep(EVERY).await;
-        if let Ok(events) = survey(&coordinator).await {
+        if let Ok(events) = unless_silent(survey(&coordinator)).await {
             // Only what has changed, so that a long wait is one line.
             let key =
                 |event: &Event| (event.execution, event.step.clone(), event.message.clone(), event.counts);

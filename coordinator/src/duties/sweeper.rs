@@ -26,7 +26,8 @@ pub async fn run(coordinator: Arc<Coordinator>) {
     loop {
         let _ = tokio::time::timeout(POLL, coordinator.execution_ended.notified()).await;
         let tidy = tidied.elapsed() > TIDY_EVERY;
-        match sweep(&coordinator, healthy_since.elapsed() > GRACE_AFTER_OUTAGE, tidy).await {
+        let swept = sweep(&coordinator, healthy_since.elapsed() > GRACE_AFTER_OUTAGE, tidy);
+        match store::unless_silent(swept).await {
             Ok(()) if std::mem::take(&mut is_down) => {
                 Event::info("repository.back", "the repository answers again").emit()
             }

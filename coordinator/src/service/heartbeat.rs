@@ -13,7 +13,7 @@ use crate::{
     CLUSTER_SCOPE, Coordinator,
     error::{Error, Result},
     log::Event,
-    store::{tasks, workers},
+    store::{tasks, unless_silent, workers},
 };
 
 pub async fn attend(
@@ -31,7 +31,7 @@ pub async fn attend(
         let answer = match coordinator.stopping.run_until_cancelled(beats.message()).await {
             None => Err(Error(Failure::transient("the coordinator is shutting down"))),
             Some(Ok(Some(beat))) => {
-                let answer = hear(&coordinator, &beat, stream).await;
+                let answer = unless_silent(hear(&coordinator, &beat, stream)).await;
                 if last.is_none() && answer.is_ok() {
                     log(
                         "worker.joined",

@@ -14,7 +14,7 @@ use crate::{
     change::Change,
     error::Result,
     launch, replay,
-    store::{executions, rejects::Walk, steps},
+    store::{executions, rejects::Walk, steps, unless_silent},
     view,
 };
 
@@ -111,7 +111,7 @@ async fn watch(coordinator: Arc<Coordinator>, id: i64, out: Sender<proto::Execut
     let mut shown = None;
     while !out.is_closed() {
         let mut changes = coordinator.executions_changed.subscribe();
-        let view = view::get(&coordinator, id).await?;
+        let view = unless_silent(view::get(&coordinator, id)).await?;
         let has_ended = view.ended_at.is_some();
         if shown.as_ref() != Some(&view) {
             let _ = out.send(Ok(shown.insert(view).clone())).await;

@@ -34,7 +34,7 @@ use tonic::{
     transport::{Server, server::Connected},
 };
 
-use crate::Coordinator;
+use crate::{Coordinator, store::unless_silent};
 
 /// Room for the corrected rows of a replay.
 const CLIENT_REQUEST_BYTES_MAX: usize = 32 << 20;
@@ -108,7 +108,8 @@ pub async fn serve_probes(coordinator: Arc<Coordinator>, listener: TcpListener) 
 async fn answer<T: Send + 'static>(
     call: impl Future<Output = crate::error::Result<T>> + Send + 'static,
 ) -> Reply<T> {
-    let answered =
-        tokio::spawn(call).await.map_err(|error| Status::data_loss(format!("the call failed: {error}")))?;
+    let answered = tokio::spawn(unless_silent(call))
+        .await
+        .map_err(|error| Status::data_loss(format!("the call failed: {error}")))?;
     Ok(tonic::Response::new(answered?))
 }

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 
 const CONNECTIONS_MAX: u32 = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const SILENCE_MAX: Duration = Duration::from_secs(120);
 const PING_AFTER_IDLE: Duration = Duration::from_secs(1);
 
 /// The tables that matter grow and shrink faster than their statistics, so a scan is never the plan to keep.
@@ -105,6 +106,13 @@ async fn connect(options: &PgConnectOptions) -> Result<Db> {
     })?;
     db.execute(SESSION).await?;
     Ok(db)
+}
+
+/// sqlx has no keepalive, so only a deadline ends the wait for a server that has vanished.
+pub async fn unless_silent<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let silent =
+        || Failure::transient(format!("the job repository did not answer within {SILENCE_MAX:?}")).into();
+    tokio::time::timeout(SILENCE_MAX, work).await.unwrap_or_else(|_| Err(silent()))
 }
 
 /// Undoes [`Repository::begin_redoable`]. The commit then also makes every earlier one durable.

@@ -12,7 +12,7 @@ pub mod workers;
 
 use std::ops::{Deref, DerefMut};
 
-pub use connect::{Lock, Repository, Transaction, hold_scope, lock, make_durable};
+pub use connect::{Lock, Repository, Transaction, hold_scope, lock, make_durable, unless_silent};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
     Decode, Encode, Postgres, Type,

@@ -199,7 +199,7 @@ pub struct WorkArgs {
     /// The resources file [default: batchline.yaml beside the job file, or in this folder]
     #[arg(long, env = "BATCHLINE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// How many chunks to work on at once [default: the number of cores, from 2 to 8]
+    /// How many chunks to work on at once [default: the number of cores, from 2 to 4]
     #[arg(long, env = "BATCHLINE_SLOTS", value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub slots: Option<u16>,
 }

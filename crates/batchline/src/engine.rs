@@ -16,7 +16,7 @@ use crate::args::WorkArgs;
 
 const CONFIG_NAME: &str = "batchline.yaml";
 /// Past this, the target is nearly always the limit, and memory is better spared.
-const DEFAULT_SLOTS: std::ops::RangeInclusive<usize> = 2..=8;
+const DEFAULT_SLOTS: std::ops::RangeInclusive<usize> = 2..=4;
 
 pub fn conditions(condition: &Located<String>, scope: &Scope) -> Result<(bool, String)> {
     batchline_expr::test_condition(condition, scope).map(|verdict| (verdict.holds, verdict.shown))
