@@ -3,5 +3,4 @@ mod codec;
 mod fixture;
 mod once;
 mod open;
-mod speed;
 mod tasklet;
