@@ -13,8 +13,10 @@ cd "$1"
 amqp_port=$2 dist_port=$3 epmd_port=$4 action=$5
 shift 5
 
-# Debian's commands on PATH are wrappers that switch to the system's broker user.
-PATH=/usr/lib/rabbitmq/bin:$PATH
+# Debian's commands on PATH are wrappers that switch to the system's broker user. Another install that comes first wins.
+case $(command -v rabbitmq-server) in
+/usr/sbin/* | /sbin/* | '') PATH=/usr/lib/rabbitmq/bin:$PATH ;;
+esac
 if ! command -v rabbitmq-server >/dev/null; then
     echo "RabbitMQ is not installed: run 'sudo apt-get install rabbitmq-server'" >&2
     exit 1
