@@ -32,16 +32,16 @@ struct Processed {
 }
 
 pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
-    let (assignment, began) = (task.assignment, Instant::now());
+    let (assignment, mut slice_began) = (task.assignment, Instant::now());
     let spec = from_document(&assignment.spec_json)?;
     for (index, chunk) in assignment.chunks.iter().enumerate() {
-        if index > 0 && (task.lease.wind_down.is_cancelled() || began.elapsed() > SLICE) {
+        if index > 0 && (task.lease.wind_down.is_cancelled() || slice_began.elapsed() > SLICE) {
             return Ok(RELEASED);
         }
         let needs_turn = assignment.ordered && index == 0;
         let placed =
             |failure: Failure| if failure.kind == Kind::Invalid { failure } else { failure.at(&chunk.place) };
-        match run(task, &spec, chunk, needs_turn).await.map_err(placed)? {
+        match run(task, &spec, chunk, needs_turn, &mut slice_began).await.map_err(placed)? {
             Some((receipt, output)) => task.record(chunk.key, &receipt, output),
             None => return Ok(RELEASED),
         }
@@ -55,6 +55,7 @@ async fn run(
     spec: &Json,
     chunk: &Chunk,
     needs_turn: bool,
+    slice_began: &mut Instant,
 ) -> Result<Option<(Receipt, Option<Vec<u8>>)>> {
     faults::pass(Moment::BeforeRead { place: &chunk.place });
     let began = Instant::now();
@@ -63,6 +64,8 @@ async fn run(
     if needs_turn && !await_turn(task, &processed.rows).await? {
         return Ok(None);
     }
+    // If the wait counted, each turn would commit one chunk and send every waiter back to the queue.
+    *slice_began += began.elapsed() - spent;
     task.timed(spent, write(task, chunk.key, processed)).await.map(Some)
 }
 
