@@ -11,9 +11,9 @@ use lapin::{
     Acker, Channel, Consumer,
     options::{
         BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions, BasicRejectOptions,
-        QueueDeleteOptions,
+        QueueDeclareOptions, QueueDeleteOptions,
     },
-    types::FieldTable,
+    types::{FieldTable, ShortString},
 };
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
@@ -25,6 +25,7 @@ use crate::{Delivery, delivery::Unacked};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const PROMPT: Duration = Duration::from_secs(1);
 /// When a queue is deleted and made again at once, the broker keeps its consumers but delivers them nothing, and
 /// does not say so. Hence a subscription that has been idle this long is replaced.
 const IDLE_LIFE: Duration = Duration::from_secs(10);
@@ -96,12 +97,21 @@ impl Consumers {
 
     /// A broker that crashes just after making a quorum queue brings it back with no leader, for good. Such a
     /// queue looks empty and unused and never answers a consumer, and only deleting it mends it.
+    ///
+    /// Two deletions at once can leave RabbitMQ 4 unable to make the queue again, so an exclusive queue serves
+    /// as a lock. A broker that is slow to give even that is only busy.
     async fn delete_if_lifeless(&self, queue: &str) -> Result<(), Fault> {
+        let (began, lock) = (Instant::now(), ShortString::try_new(format!("{queue}.mending"))?);
         let channel = self.link.connection().await?.create_channel().await?;
-        let found = declare(&channel, queue).await?;
-        if found.message_count() == 0 && found.consumer_count() == 0 {
-            channel.queue_delete(queue.into(), QueueDeleteOptions::default()).await?;
+        let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
+        channel.queue_declare(lock.clone(), exclusive, FieldTable::default()).await?;
+        if began.elapsed() < PROMPT {
+            let found = declare(&channel, queue).await?;
+            if found.message_count() == 0 && found.consumer_count() == 0 {
+                channel.queue_delete(queue.into(), QueueDeleteOptions::default()).await?;
+            }
         }
+        channel.queue_delete(lock, QueueDeleteOptions::default()).await?;
         Ok(())
     }
 
