@@ -33,6 +33,7 @@ impl Service {
 
     /// Tries again, as a supervisor would, while a server that it needs does not answer.
     pub async fn start(&mut self) {
+        self.is_frozen = false;
         self.lives.push(Process::spawn(&mut self.command));
         until("a process to start", async || {
             let Some(status) = self.process().exit_status() else {
@@ -48,6 +49,11 @@ impl Service {
     pub fn kill(&self) {
         self.assert_alive();
         self.process().kill();
+    }
+
+    pub fn freeze(&mut self) {
+        self.process().freeze();
+        self.is_frozen = true;
     }
 
     pub fn assert_alive(&self) {

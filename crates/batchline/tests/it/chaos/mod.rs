@@ -53,7 +53,10 @@ fn many_seeds() {
         number.unwrap_or_else(|| panic!("set {name} to a whole number, as `make chaos` does"))
     });
     let version = block_on(async { Site::on(Postgres::shared()).await.row("SHOW server_version").await });
-    println!("Postgres {version}, RabbitMQ {}", Rabbit::shared().ctl(&["version"]).trim());
+    println!(
+        "Postgres {version}, RabbitMQ {}",
+        Rabbit::shared().ctl(&["eval", "list_to_atom(rabbit_misc:version())."]).trim()
+    );
     play_all(&(first..).take(runs as usize).map(Plan::of).collect::<Vec<_>>(), lanes.max(1));
 }
 
@@ -62,6 +65,7 @@ fn first_quick_plan_with((fault, cue): (Fault, Cue)) -> Plan {
     let suits = |plan: &Plan| {
         plan.job.table == Table::NoKey
             && !plan.has_any(&BROKER_OUTAGES)
+            && !plan.has_any(&[Fault::FreezeCoordinator, Fault::DeleteQueues])
             && plan.count(Fault::FreezeWorker) == usize::from(fault == Fault::FreezeWorker)
             && plan.strikes.iter().any(|it| (it.fault, it.cue, it.phase) == (fault, cue, Phase::Load))
     };

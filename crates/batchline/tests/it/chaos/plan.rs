@@ -13,6 +13,8 @@ pub enum Fault {
     FreezeWorker,
     KillCoordinator,
     KillBothCoordinators,
+    /// Until the execution has ended, or it is killed.
+    FreezeCoordinator,
     KillBroker,
     WipeBroker,
     MemoryAlarm,
@@ -31,11 +33,12 @@ pub enum Fault {
 }
 
 /// A broker takes seconds of processor time to boot, so those faults are rare.
-const WEIGHTS: [(Fault, u32); 17] = [
+const WEIGHTS: [(Fault, u32); 18] = [
     (Fault::KillWorker, 20),
     (Fault::FreezeWorker, 12),
     (Fault::KillCoordinator, 6),
     (Fault::KillBothCoordinators, 6),
+    (Fault::FreezeCoordinator, 3),
     (Fault::KillBroker, 1),
     (Fault::WipeBroker, 1),
     (Fault::MemoryAlarm, 1),
@@ -118,7 +121,9 @@ impl Plan {
             let may_freeze = plan.count(Fault::FreezeWorker) + 1 < plan.slots.len();
             let weight = |&(fault, weight): &(Fault, u32)| match fault {
                 Fault::FreezeWorker if !may_freeze => 0,
-                Fault::PurgeQueues if phase != Phase::Load => 0,
+                Fault::FreezeCoordinator if plan.count(fault) > 0 => 0,
+                // Later, the workers may hold every message that is left.
+                Fault::PurgeQueues if phase != Phase::Load || plan.strikes.len() > 1 => 0,
                 _ => weight,
             };
             let fault = WEIGHTS.choose_weighted(random, weight).unwrap().0;

@@ -78,6 +78,7 @@ impl<'a> Run<'a> {
         self.client.wait(PATIENCE).await;
         let execution = Output::of(&self.client).await.exits(0).json();
         assert_eq!((&execution["status"], &execution["execution"]), (&"completed".into(), &1.into()));
+        self.fleet.coordinators.iter().for_each(|it| it.process().signal(Signal::CONT));
         let outcome = self.outcome(&execution).await;
         outcome.assert_same_as(expected.unwrap_or(&outcome), "at the end");
         self.fleet.coordinators.iter().chain(&self.fleet.workers).for_each(Service::assert_alive);

@@ -40,6 +40,7 @@ impl Run<'_> {
             Fault::KillWorker | Fault::FreezeWorker => self.strike_worker(strike, held).await,
             Fault::KillCoordinator => self.kill_coordinators(&[strike.victim % 2], strike, held).await,
             Fault::KillBothCoordinators => self.kill_coordinators(&[0, 1], strike, held).await,
+            Fault::FreezeCoordinator => self.fleet.coordinators[strike.victim % 2].freeze(),
             Fault::KillBroker | Fault::WipeBroker | Fault::MemoryAlarm => {
                 self.strike_broker(strike, held).await
             }
@@ -157,8 +158,7 @@ impl Run<'_> {
             sleep(strike.outage).await;
             return worker.start().await;
         }
-        worker.process().freeze();
-        worker.is_frozen = true;
+        worker.freeze();
         drop(held);
         if strike.cue == Cue::InCopy {
             let starved = "state = 'active' AND query LIKE 'COPY%' AND wait_event = 'ClientRead'";
