@@ -42,7 +42,7 @@ impl Job {
         ))
         .await;
         site.write("in.csv", csv("id,amount,status", ROWS, |number| self.line(number)));
-        let limits = |step| {
+        let limits = |step, chunk| {
             let limit = expected.map_or(ROWS.into(), |expected| expected.step(step)["skipped"].clone());
             format!("chunk: {chunk}, skip: {{ limit: {limit} }}")
         };
@@ -51,7 +51,10 @@ impl Job {
             true => {
                 let write = "write: { stage: rows }, totals: { amounts: sum(amount) }";
                 (
-                    format!("- {{ name: stage, read: {{ {file} }}, {write}, {} }}", limits("stage")),
+                    format!(
+                        "- {{ name: stage, read: {{ {file} }}, {write}, {} }}",
+                        limits("stage", 4 * chunk)
+                    ),
                     "stage: rows",
                 )
             }
@@ -67,7 +70,7 @@ steps:
   - {{ name: audit, sql: {{ run: 'INSERT INTO audit SELECT :load.written, :load.fees FROM pass_audit()' }} }}
   - {{ name: last, sql: {{ run: 'SELECT passed FROM pass_last() passed' }} }}
 ",
-            limits("load")
+            limits("load", chunk)
         );
         site.write("job.yaml", job);
     }

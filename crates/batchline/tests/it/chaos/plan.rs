@@ -116,7 +116,7 @@ impl Plan {
         }
         *phases.last_mut().unwrap() =
             *[Phase::Load, Phase::Load, Phase::Close, Phase::Tasklet].choose(random).unwrap();
-        let mut plan = Plan { seed, job, chunk: random.random_range(12..=24), slots, strikes: Vec::new() };
+        let mut plan = Plan { seed, job, chunk: random.random_range(17..=25), slots, strikes: Vec::new() };
         for phase in phases {
             let may_freeze = plan.count(Fault::FreezeWorker) + 1 < plan.slots.len();
             let weight = |&(fault, weight): &(Fault, u32)| match fault {
