@@ -30,6 +30,7 @@ pub struct Launch<'a> {
     request: Uuid,
     pub definition: Definition,
     pub file: String,
+    pub config: Option<String>,
     pub given: Given,
     skip_limit: Option<i64>,
 }
@@ -44,6 +45,7 @@ pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) ->
     let job = definition.job.clone();
     let mut launch =
         Launch::begin(coordinator, &request.request_id, definition, file.path, request.params).await?;
+    launch.config = file.config;
     if let Some(answer) = launch.answered().await? {
         return Ok(answer);
     }
@@ -92,6 +94,7 @@ pub async fn restart(coordinator: &Coordinator, request: proto::RestartRequest) 
     if let Some(answer) = launch.answered().await? {
         return Ok(answer);
     }
+    launch.config = request.config.or(last.config);
     launch.skip_limit =
         request.skip_limit.map(|limit| limit.min(SkipLimit::UNLIMITED.0) as i64).or(skip_limit);
     let last = last_of_instance(&mut launch.db, &named).await?;
@@ -126,7 +129,7 @@ impl<'a> Launch<'a> {
         duties::end_orphans(coordinator).await?;
         let mut db = coordinator.repository.begin().await?;
         store::lock(&mut db, Lock::Job(&definition.job.name)).await?;
-        Ok(Launch { coordinator, db, request, definition, file, given, skip_limit: None })
+        Ok(Launch { coordinator, db, request, definition, file, config: None, given, skip_limit: None })
     }
 
     /// The answer that this very request got before, if it is being repeated.
@@ -182,7 +185,7 @@ impl<'a> Launch<'a> {
             Some(Past {
                 fingerprint: fingerprint.clone(),
                 settled: step.settled,
-                committed: ledger.finished || ledger.tally.read > 0,
+                committed: ledger.has_committed(),
                 unfenced: ledger.unfenced,
                 appended: may_have_written && ledger.terms.as_ref().is_some_and(|terms| terms.appends),
                 name: step.step?,
@@ -204,6 +207,7 @@ impl<'a> Launch<'a> {
             digest: &self.definition.digest,
             text: &self.definition.text,
             file: &self.file,
+            config: self.config.as_deref(),
             given: &self.given,
             params,
             skip_limit: self.skip_limit,

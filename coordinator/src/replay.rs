@@ -58,6 +58,7 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
         );
     }
     let mut launch = Launch::begin(coordinator, &request.request_id, definition, of.file, of.given.0).await?;
+    launch.config = of.config;
     if let Some(answer) = launch.answered().await? {
         return Ok(answer);
     }
@@ -79,6 +80,7 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
     }
     let replay = Replay {
         of_execution: of.id,
+        of_run: step.run(),
         step: request.step,
         bound: steps::bound(&mut launch.db, step.id).await?,
     };

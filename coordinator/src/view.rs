@@ -116,6 +116,7 @@ fn describe_step(name: &str, step: Option<&StepExecution>, checked: Option<&Term
         ended_at: step.ended_at.clone().filter(|_| has_started),
         failures: step.failures.iter().cloned().map(Into::into).collect(),
         ended_in: step.ended_in,
+        warnings: step.ledger.warning().into_iter().collect(),
         ..planned
     }
 }

@@ -36,6 +36,7 @@ CREATE TABLE executions (
     job         text NOT NULL,
     definition  bytea NOT NULL REFERENCES definitions,
     file        text NOT NULL,
+    config      text,
     given       text NOT NULL,
     params      text NOT NULL,
     skip_limit  bigint,

@@ -35,6 +35,14 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
     }
     let target = prepared.components.target();
     let terms = target.open(cx, &schemas).await.map_err(|it| it.on_line(target.line))?;
+    if let Some(earlier) = task.assignment.continues.as_ref().and_then(|run| run.parse().ok())
+        && !target.knows(cx, earlier).await.map_err(|it| it.on_line(target.line))?
+    {
+        return Err(Failure::fatal(format!("{} is not where this step's earlier work went", terms.target))
+            .advise(
+                "point the resource at the same database as before, or begin a new instance with --again",
+            ));
+    }
     fence(task, &target).await?;
     Ok(Outcome::Opened(Opened {
         terms_json: to_document(&agreed(terms, &prepared.step)),

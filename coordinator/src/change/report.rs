@@ -14,7 +14,7 @@ use crate::{
     log::Event,
     store::{
         self, executions, plan, rejects,
-        steps::{Phase, StepExecution},
+        steps::{self, Phase, StepExecution},
         tasks::{self, Kind, NewTask, Task},
     },
 };
@@ -43,7 +43,7 @@ impl Change<'_> {
             Outcome::Done(_) | Outcome::Opened(_) | Outcome::Checked(_) => {
                 tasks::remove(&mut self.db, task.id).await?;
                 match (task.kind, outcome) {
-                    (Kind::Check, Outcome::Checked(checked)) => self.checked(checked).await?,
+                    (Kind::Check, Outcome::Checked(checked)) => self.checked(&mut step, checked).await?,
                     (Kind::Open, Outcome::Opened(opened)) => self.opened(&mut step, opened).await?,
                     (Kind::Verify, _) => self.begin_work(&mut step).await?,
                     (Kind::Call, _) => tasks::add(&mut self.db, step.id, next_call.as_slice()).await?,
@@ -104,10 +104,22 @@ impl Change<'_> {
         Ok(next_call)
     }
 
-    async fn checked(&mut self, checked: Checked) -> Result<()> {
+    /// Refuses a restart whose resources lead elsewhere, since it would leave the rows in two places.
+    async fn checked(&mut self, check: &mut StepExecution, checked: Checked) -> Result<()> {
         for (step, terms) in checked.terms_json {
             self.execution.terms.insert(step, from_document(&terms)?);
         }
+        let steps = steps::of_executions(&mut self.db, &[self.execution.id]).await?;
+        let moved = steps.iter().filter(|step| step.ledger.may_have_committed()).find_map(|step| {
+            let name = step.step.as_ref()?;
+            let (before, now) =
+                (&step.ledger.terms.as_ref()?.target, &self.execution.terms.get(name)?.target);
+            (before != now)
+                .then(|| format!("cannot resume: step `{name}` wrote to {before}, which is now {now}"))
+        });
+        check.failures.extend(
+            moved.map(|message| Failure::invalid(message).advise("give the same --config as before")),
+        );
         executions::save(&mut self.db, &self.execution).await
     }
 
@@ -127,6 +139,11 @@ impl Change<'_> {
             return self.begin_work(step).await;
         }
         if step.ledger.commits > 0 {
+            let labels: Vec<_> = opened.partitions.iter().map(|it| store::storable(&it.label)).collect();
+            step.ledger.unplanned = plan::unplanned(&mut self.db, step.run(), &labels).await?;
+            if let Some(warning) = step.ledger.warning() {
+                self.log(Event::warn("partition.unplanned", warning).of_step(step.step.as_deref()));
+            }
             return tasks::add(&mut self.db, step.id, &[NewTask::new(Kind::Verify)]).await;
         }
         // With nothing committed, a plan that an earlier execution left binds no one.

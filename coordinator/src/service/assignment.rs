@@ -46,6 +46,11 @@ pub async fn claim(
         (assignment.spec_json, assignment.cursor_json) = (partition.spec, partition.cursor);
         assignment.next_cut = partition.next_cut;
     }
+    if task.kind == Kind::Open {
+        let replayed = executions::get(&mut db, step.execution).await?.replay.map(|replay| replay.of_run);
+        let resumed = step.step_run.filter(|_| step.ledger.may_have_committed());
+        assignment.continues = replayed.or(resumed).map(|run| run.to_string());
+    }
     match task.kind {
         Kind::Chunk => assignment.chunks = plan::uncommitted_among(&mut db, &task.chunks).await?,
         Kind::Call => {

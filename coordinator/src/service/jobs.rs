@@ -69,6 +69,7 @@ impl Jobs for Service {
             Ok(proto::JobFile {
                 text: executions::definition(&mut db, &execution.definition).await?,
                 path: execution.file,
+                config: execution.config,
             })
         })
     }

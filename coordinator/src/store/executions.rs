@@ -14,6 +14,7 @@ pub struct Execution {
     pub job: String,
     pub definition: Vec<u8>,
     pub file: String,
+    pub config: Option<String>,
     pub given: Doc<Given>,
     pub params: Doc<Values>,
     pub skip_limit: Option<i64>,
@@ -36,7 +37,7 @@ pub struct Execution {
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT e.id, e.instance, e.job, definition, file, given, params, skip_limit, scope, status, terms, failure,
+            "SELECT e.id, e.instance, e.job, definition, file, config, given, params, skip_limit, scope, status, terms, failure,
                 failed_step, rfc3339(created_at) AS created_at, rfc3339(started_at) AS started_at,
                 rfc3339(ended_at) AS ended_at, identity, now_micros, inherited, replay
             FROM executions e JOIN instances i ON i.id = e.instance ",
@@ -111,6 +112,7 @@ pub struct NewExecution<'a> {
     pub digest: &'a [u8],
     pub text: &'a str,
     pub file: &'a str,
+    pub config: Option<&'a str>,
     pub given: &'a Given,
     pub params: &'a Values,
     pub skip_limit: Option<i64>,
@@ -119,12 +121,12 @@ pub struct NewExecution<'a> {
 
 pub async fn insert_waiting(db: &mut Db, new: NewExecution<'_>) -> Result<i64> {
     let sql = "WITH kept AS (INSERT INTO definitions VALUES ($4, $5) ON CONFLICT DO NOTHING)
-        INSERT INTO executions (instance, request, job, definition, file, given, params, skip_limit, scope, status)
-        VALUES ($1, $2, $3, $4, $6, $7, $8, $9, $10, 'waiting') RETURNING id";
+        INSERT INTO executions (instance, request, job, definition, file, given, params, skip_limit, scope, config, status)
+        VALUES ($1, $2, $3, $4, $6, $7, $8, $9, $10, $11, 'waiting') RETURNING id";
     let query =
         query_scalar(sql).bind(new.instance).bind(new.request).bind(new.job).bind(new.digest).bind(new.text);
     let query = query.bind(super::storable(new.file)).bind(Doc(new.given)).bind(Doc(new.params));
-    Ok(query.bind(new.skip_limit).bind(new.scope).fetch_one(db).await?)
+    Ok(query.bind(new.skip_limit).bind(new.scope).bind(new.config.map(super::storable)).fetch_one(db).await?)
 }
 
 pub async fn definition(db: &mut Db, digest: &[u8]) -> Result<String> {

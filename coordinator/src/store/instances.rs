@@ -17,6 +17,7 @@ pub struct Instance {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replay {
     pub of_execution: i64,
+    pub of_run: uuid::Uuid,
     pub step: String,
     /// As the step had them.
     pub bound: Values,

@@ -187,6 +187,12 @@ pub async fn unsplit(db: &mut Db, run: Uuid) -> Result<Vec<Partition>> {
         .await?)
 }
 
+/// The first few of `labels` that no partition has.
+pub async fn unplanned(db: &mut Db, run: Uuid, labels: &[String]) -> Result<Vec<String>> {
+    let sql = "SELECT unnest($2::text[]) EXCEPT SELECT label FROM partitions WHERE step_run = $1 ORDER BY 1 LIMIT 20";
+    Ok(query_scalar(sql).bind(run).bind(labels).fetch_all(db).await?)
+}
+
 pub async fn is_done(db: &mut Db, run: Uuid) -> Result<bool> {
     let sql = "SELECT NOT EXISTS (SELECT FROM partitions WHERE step_run = $1 AND NOT split)
         AND NOT EXISTS (SELECT FROM chunks WHERE step_run = $1 AND written IS NULL)";

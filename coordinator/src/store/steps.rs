@@ -26,9 +26,26 @@ pub struct Ledger {
     pub finished: bool,
     /// Work has been given out since the target's fence was last raised.
     pub unfenced: bool,
+    /// Partitions that the input has gained since its plan was made.
+    pub unplanned: Vec<String>,
 }
 
 impl Ledger {
+    pub fn has_committed(&self) -> bool {
+        self.finished || self.tally.read > 0
+    }
+
+    pub fn may_have_committed(&self) -> bool {
+        self.has_committed() || self.unfenced
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let names = self.unplanned.join(", ");
+        (!names.is_empty()).then(|| {
+            format!("not read, since a restart keeps to the input that the step began with: {names}")
+        })
+    }
+
     pub fn next_call(&self) -> i64 {
         self.commits as i64 + 1
     }

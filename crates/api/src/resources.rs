@@ -104,8 +104,12 @@ impl Resources {
     }
 }
 
-/// A line of the resources file must not be taken for a line of the job.
-fn in_file(failure: Failure, file: &Path) -> Failure {
+/// A line of the resources file must not be taken for a line of the job, and a URL that stands in the wrong
+/// place must not be quoted.
+fn in_file(mut failure: Failure, file: &Path) -> Failure {
+    if let Some(at) = failure.message.find("://").filter(|_| failure.message.contains(['"', '`'])) {
+        failure.message.replace_range(at.., "://(hidden)");
+    }
     failure.in_file(&file.to_string_lossy())
 }
 

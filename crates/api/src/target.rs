@@ -1,4 +1,5 @@
 use arrow_schema::SchemaRef;
+use uuid::Uuid;
 
 use crate::{BadRow, Cx, Json, Receipt, Result, Rows, Terms, async_trait};
 
@@ -18,6 +19,11 @@ pub trait Target: Send + Sync {
     /// Gives the terms that hold, which may add what only the target can tell.
     async fn open(&self, _cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
         Ok(self.terms())
+    }
+
+    /// Whether this is the target to which an earlier step run wrote, as far as can be told.
+    async fn knows(&self, _cx: &Cx, _step_run: Uuid) -> Result<bool> {
+        Ok(true)
     }
 
     /// Raises the step run's fence to `cx.epoch`, never lowering it, so that no attempt of an earlier epoch

@@ -14,7 +14,7 @@ use batchline_queue::Queue;
 
 use crate::args::WorkArgs;
 
-const CONFIG_NAME: &str = "batchline.yaml";
+const CONFIG_NAMES: [&str; 2] = ["batchline.yaml", "batchline.yml"];
 /// Past this, the target is nearly always the limit, and memory is better spared.
 const DEFAULT_SLOTS: std::ops::RangeInclusive<usize> = 2..=4;
 
@@ -31,12 +31,16 @@ pub fn read_yaml(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// From `config`, or else from the file beside the job or in the current folder.
-pub fn resources(config: Option<&Path>, job_folder: Option<&Path>) -> Result<Resources> {
-    let mut usual =
-        job_folder.into_iter().map(|folder| folder.join(CONFIG_NAME)).chain([PathBuf::from(CONFIG_NAME)]);
-    let mut resources = match config.map(Path::to_owned).or_else(|| usual.find(|path| path.exists())) {
-        Some(path) => Resources::parse(&read_yaml(&path)?, &path)?,
+/// `given`, or else the resources file beside the job or in the current folder.
+pub fn find_config(given: Option<&Path>, job_folder: Option<&Path>) -> Option<PathBuf> {
+    let folders = job_folder.into_iter().chain([Path::new("")]);
+    let mut usual = folders.flat_map(|folder| CONFIG_NAMES.map(|name| folder.join(name)));
+    given.map(Path::to_owned).or_else(|| usual.find(|path| path.exists()))
+}
+
+pub fn resources(config: Option<&Path>) -> Result<Resources> {
+    let mut resources = match config {
+        Some(path) => Resources::parse(&read_yaml(path)?, path)?,
         None => Resources::default(),
     };
     batchline_connectors::offer_resources(&mut resources);

@@ -28,7 +28,7 @@ pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
         return Err(Failure::invalid(format!("anyone who can reach {listen} could run jobs"))
             .advise("set BATCHLINE_TOKEN here, on the workers and on clients"));
     }
-    engine::resources(config.as_deref(), None)?;
+    engine::resources(engine::find_config(config.as_deref(), None).as_deref())?;
     let queue = start(&server).await?;
     let coordinator = Coordinator::connect(&database_url, queue, Role::Cluster, engine::conditions).await?;
     let (listener, address) = bind(listen).await?;
@@ -58,7 +58,7 @@ pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
 
 pub async fn worker(arguments: WorkerArgs) -> Result<Exit> {
     let WorkerArgs { cluster, server, work, pool, grace } = arguments;
-    let resources = engine::resources(work.config.as_deref(), None)?;
+    let resources = engine::resources(engine::find_config(work.config.as_deref(), None).as_deref())?;
     let link = Link::new(cluster.coordinator.as_deref().unwrap_or_default(), cluster.token.as_deref())?;
     let options = engine::worker_options(link, start(&server).await?, resources, &work);
     let options = batchline_worker::Options { pool, grace: grace.0, ..options };

@@ -24,7 +24,7 @@ macro_rules! statuses {
             fn from_str(word: &str) -> Result<Self, String> {
                 match word {
                     $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("unknown status `{word}`")),
+                    _ => Err(format!("unknown status `{word}`: {}", crate::suggest(word, [$($word),+]))),
                 }
             }
         }

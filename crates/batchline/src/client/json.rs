@@ -58,6 +58,7 @@ fn step(step: &Step) -> Value {
         "ended_at": step.ended_at,
         "ended_in": step.ended_in,
         "failures": step.failures.iter().map(failure).collect::<Value>(),
+        "warnings": step.warnings,
         "waiting_for": step.waiting_for,
     })
 }

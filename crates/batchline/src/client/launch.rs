@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{
     corrections, follow, json, print,
-    session::{PATIENCE, Session},
+    session::{PATIENCE, Session, absolute},
     tell,
 };
 use crate::{
@@ -37,24 +37,21 @@ impl Submission {
             }
         }
         params::check(&job, &given).map_err(|failure| in_file(failure, &file))?;
-        let request = SubmitRequest {
-            job: Some(file.clone()),
-            params: given,
-            again: arguments.again,
-            request_id: request_id(),
-        };
+        let request =
+            SubmitRequest { job: None, params: given, again: arguments.again, request_id: request_id() };
         Ok(Submission { file, request, if_needed: arguments.if_needed })
     }
 
-    pub async fn run(self, session: &mut Session, work: &WorkArgs, json: bool) -> Result<Exit> {
-        session.prepare_to_work(&self.file, work).await?;
+    pub async fn run(mut self, session: &mut Session, work: &WorkArgs, json: bool) -> Result<Exit> {
+        session.prepare_to_work(&mut self.file, work).await?;
         self.submit(session, false, json).await
     }
 
     pub async fn submit(self, session: &Session, detach: bool, json: bool) -> Result<Exit> {
         let shutdown = signals::shutdown()?;
+        let request = SubmitRequest { job: Some(self.file.clone()), ..self.request };
         let launch =
-            session.link.jobs(PATIENCE, async |mut client| client.submit(self.request.clone()).await).await;
+            session.link.jobs(PATIENCE, async |mut client| client.submit(request.clone()).await).await;
         let launch = launch.map_err(|failure| in_file(failure, &self.file))?;
         if detach && launch.outcome() != Outcome::AlreadyCompleted {
             return print_launch(session, &launch, json).await.map(|()| Exit::Success);
@@ -69,11 +66,9 @@ impl Submission {
 pub async fn restart(session: &mut Session, arguments: RestartArgs, json: bool) -> Result<Exit> {
     let RestartArgs { target, with, skip_limit, from, force, work } = arguments;
     let corrected = with.map(|path| read_job(&path)).transpose()?.map(|(file, _)| file);
-    let file = match &corrected {
-        Some(file) => file.clone(),
-        None => job_of(&session.link, target.id).await?,
-    };
-    session.prepare_to_work(&file, &work).await?;
+    let stored = job_of(&session.link, target.id).await?;
+    let mut file = JobFile { config: stored.config.clone(), ..corrected.clone().unwrap_or(stored) };
+    session.prepare_to_work(&mut file, &work).await?;
     let skip_limit = skip_limit.map(|limit| limit.0);
     let request = RestartRequest {
         execution: target.id,
@@ -81,6 +76,7 @@ pub async fn restart(session: &mut Session, arguments: RestartArgs, json: bool) 
         skip_limit,
         from,
         force,
+        config: file.config.clone(),
         request_id: request_id(),
     };
     let shutdown = signals::shutdown()?;
@@ -95,8 +91,8 @@ pub async fn replay(session: &mut Session, arguments: ReplayArgs, json: bool) ->
         Some(path) => corrections::read(&path, &step).await?,
         None => Vec::new(),
     };
-    let file = job_of(&session.link, target.id).await?;
-    session.prepare_to_work(&file, &work).await?;
+    let mut file = job_of(&session.link, target.id).await?;
+    session.prepare_to_work(&mut file, &work).await?;
     let request = ReplayRequest { execution: target.id, step, corrections, request_id: request_id() };
     let shutdown = signals::shutdown()?;
     let launch = session.link.jobs(PATIENCE, async |mut client| client.replay(request.clone()).await).await?;
@@ -139,10 +135,8 @@ pub async fn job_of(link: &Link, execution: i64) -> Result<JobFile> {
     link.jobs(PATIENCE, async |mut client| client.get_job(ExecutionId { execution }).await).await
 }
 
-/// The path is made absolute, so that a restart from any folder finds the job's files.
 fn read_job(path: &Path) -> Result<(JobFile, Job)> {
-    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let file = JobFile { text: engine::read_yaml(path)?, path: absolute.to_string_lossy().into_owned() };
+    let file = JobFile { text: engine::read_yaml(path)?, path: absolute(path), config: None };
     let job = Job::parse(&file.text).map_err(|failure| failure.in_file(&path.to_string_lossy()))?;
     Ok((file, job))
 }

@@ -92,11 +92,17 @@ impl Session {
         self.local.is_some()
     }
 
-    /// Makes this process ready to do a job's work, unless a cluster will.
-    pub async fn prepare_to_work(&mut self, file: &JobFile, work: &WorkArgs) -> Result<()> {
+    /// Makes this process ready to do a job's work, unless a cluster will. Notes in `file` which
+    /// resources file is used, and takes the one noted there unless another is given.
+    pub async fn prepare_to_work(&mut self, file: &mut JobFile, work: &WorkArgs) -> Result<()> {
         let Some(local) = &mut self.local else { return Ok(()) };
         let folder = Path::new(&file.path).parent().unwrap_or(Path::new(""));
-        let mut resources = engine::resources(work.config.as_deref(), Some(folder))?;
+        let config = engine::find_config(
+            work.config.as_deref().or(file.config.as_deref().map(Path::new)),
+            Some(folder),
+        );
+        let mut resources = engine::resources(config.as_deref())?;
+        file.config = config.as_deref().map(absolute);
         resources.set_default(Folder::unconfined(folder));
         resources.set_default(Database::from_url("the repository's database", &local.database_url)?);
         let options = engine::worker_options(self.link.clone(), local.queue.clone(), resources, work);
@@ -114,6 +120,11 @@ impl Session {
             local.coordinator.close().await;
         }
     }
+}
+
+/// So that a restart from any folder finds the file.
+pub fn absolute(path: &Path) -> String {
+    std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
 }
 
 fn flag(name: &str, variable: &str, value: &str) -> String {

@@ -101,7 +101,12 @@ pub fn trouble(execution: &Execution, flags: &str) -> String {
         );
     }
     lines.dedup();
-    let kind = execution.failure.clone().map(|failure| Failure::from(failure).kind);
+    for step in &execution.steps {
+        lines.extend(step.warnings.iter().map(|warning| format!("warning in step {}: {warning}", step.name)));
+    }
+    let failure = execution.failure.clone().map(Failure::from);
+    let (kind, is_of_job) = (failure.as_ref().map(|it| it.kind), failure.is_some_and(|it| it.line.is_some()));
+    let with = format!("--with {}", shlex::try_quote(&execution.file).unwrap_or_default());
     if kind == Some(Kind::Row) || execution.steps.iter().any(|step| step.skipped > 0) {
         lines.push(format!("to see the bad rows: batchline rejects {id}{flags}"));
     }
@@ -109,14 +114,12 @@ pub fn trouble(execution: &Execution, flags: &str) -> String {
         Ok(Status::Failed | Status::Stopped) if !execution.restartable => {
             lines.push("the job says `restartable: false`; --again runs it as a new instance".to_owned());
         }
-        Ok(Status::Failed) if kind == Some(Kind::Invalid) => {
-            lines.push(format!(
-                "once the job file is corrected: batchline restart {id} --with {}{flags}",
-                execution.file
-            ));
+        Ok(Status::Failed) if is_of_job && kind == Some(Kind::Invalid) => {
+            lines.push(format!("once the job file is corrected: batchline restart {id} {with}{flags}"));
         }
         Ok(Status::Failed | Status::Stopped) => {
-            lines.push(format!("to go on from where it ended: batchline restart {id}{flags}"))
+            lines.push(format!("to go on from where it ended: batchline restart {id}{flags}"));
+            lines.extend(is_of_job.then(|| format!("if you change the job file, add {with}")));
         }
         _ => {}
     }

@@ -138,7 +138,15 @@ impl Source for Csv {
 
     async fn revise(&self, cx: &Cx, spec: &Json, plan: &[Planned]) -> Result<Option<Revision>> {
         let old: Layout = from_json(spec)?;
-        let (file, new) = self.open(&old.path)?;
+        let pass_over =
+            "put it back; to pass over rows that were not loaded, delete them and keep the header";
+        let is_gone = self
+            .input
+            .folder
+            .open(&old.path)
+            .is_err_and(|failure| failure.kind == batchline_api::Kind::Fatal);
+        let (file, new) =
+            self.open(&old.path).map_err(|it| if is_gone { it.advise(pass_over) } else { it })?;
         let new = new.ok_or_else(|| empty_file(&old.path).advise("put it back as it was"))?;
         let records = |file| Records::new(file, &new, new.body, self.read_bytes);
         if new == old && revise::stands(records(self.input.folder.open(&old.path)?), plan)? {

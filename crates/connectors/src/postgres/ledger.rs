@@ -2,6 +2,7 @@
 
 use batchline_api::{Cx, Failure, Key, Kind, Receipt, Result};
 use sqlx::{Row, postgres::PgRow};
+use uuid::Uuid;
 
 use super::{
     Database, error,
@@ -91,6 +92,12 @@ pub async fn fence(database: &Database, cx: &Cx, keys: &[Key]) -> Result<Vec<(Ke
         keys.join(",")
     );
     administer(database, cx, &sql).await?.iter().map(|row| read_receipt(database, row)).collect()
+}
+
+/// A fence outlives its receipts, so it shows that its step run was here.
+pub async fn knows(database: &Database, cx: &Cx, step_run: Uuid) -> Result<bool> {
+    let sql = format!("SELECT epoch FROM batchline.fences WHERE step_run = '{step_run}'");
+    Ok(!administer(database, cx, &sql).await?.is_empty())
 }
 
 /// A close that wakes after a restart leaves the receipts alone, since the restart may have made some.

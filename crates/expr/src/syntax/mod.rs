@@ -65,8 +65,11 @@ pub fn parse(text: &str) -> Result<(ast::Expr, Vec<String>)> {
 
 fn malformed(reason: &str) -> Failure {
     let reason: String = reason.replace("EOF", "the end").chars().take(200).collect();
-    Failure::invalid(format!("not a valid SQL expression: {reason}"))
-        .advise("write text as 'text', and a column with spaces or a reserved name as \"my column\"")
+    let advice = match reason.contains("found: the end") {
+        true => "if it holds a comma, put quotes around it, or YAML cuts it there",
+        false => "write text as 'text', and a column with spaces or a reserved name as \"my column\"",
+    };
+    Failure::invalid(format!("not a valid SQL expression: {reason}")).advise(advice)
 }
 
 fn too_large(how: &str) -> Failure {

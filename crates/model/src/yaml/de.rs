@@ -203,9 +203,14 @@ impl<'de> Deserializer<'de> for &'de Node {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        keys: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
+        if let Some(key) =
+            keys.iter().find(|key| **key != "use").filter(|_| self.text().is_some() && !self.is_null())
+        {
+            return Err(self.mismatch("keys and values").advise(format!("write it as `{{ {key}: ... }}`")));
+        }
         self.deserialize_map(visitor)
     }
 

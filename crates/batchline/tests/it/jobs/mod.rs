@@ -4,6 +4,7 @@ mod flows;
 mod history;
 mod identity;
 mod refusals;
+mod resources;
 mod tasklets;
 
 use crate::support::{Output, Site, gate};

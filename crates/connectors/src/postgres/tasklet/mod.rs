@@ -233,6 +233,10 @@ impl Target for Sql {
         Ok(self.terms())
     }
 
+    async fn knows(&self, cx: &Cx, step_run: uuid::Uuid) -> Result<bool> {
+        ledger::knows(&self.database, cx, step_run).await
+    }
+
     async fn fence(&self, cx: &Cx, keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {
         ledger::fence(&self.database, cx, keys).await
     }

@@ -128,6 +128,10 @@ impl Target for Writer {
         Ok(Terms { ordered: table.refers_to_itself() || may_collide && cx.skip_limit > 0, ..self.terms() })
     }
 
+    async fn knows(&self, cx: &Cx, step_run: uuid::Uuid) -> Result<bool> {
+        ledger::knows(&self.0.database, cx, step_run).await
+    }
+
     async fn fence(&self, cx: &Cx, keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {
         ledger::fence(&self.0.database, cx, keys).await
     }
