@@ -168,7 +168,7 @@ impl Watch {
         let (dead, mut ended) = (self.host.dead_attempts(&tags).await.unwrap_or_default(), false);
         for Blocker { pid, tag } in blockers.iter().filter(|blocker| dead.contains(&blocker.tag)) {
             if end(&self.database, &format!("pid = {pid} AND application_name = {}", literal(tag))).await {
-                tracing::warn!(backend = pid, attempt = %tag, "ended a dead attempt that held a lock");
+                tracing::warn!(event = "blocker.ended", backend = pid, attempt = %tag, "ended a dead attempt that held a lock");
                 ended = true;
             }
         }
