@@ -128,8 +128,10 @@ def overtake(stage: Stage) -> None:
     small = stage.finish(stage.submit(stage.job("small", SMALL), "-p", "n=0"))
     require(huge.poll() is None, "the huge job ended first")
     stage.finish(huge)
-    created, ended = (datetime.strptime(small[key], "%Y-%m-%dT%H:%M:%S.%fZ") for key in ("created_at", "ended_at"))
-    print(f"a small job behind a huge one ended {(ended - created).total_seconds():.2f} s after it was submitted")
+    created, ended = (
+        datetime.strptime(small[key], "%Y-%m-%dT%H:%M:%S.%fZ") for key in ("created_at", "ended_at")
+    )
+    print(f"a small job behind a huge one completed in {(ended - created).total_seconds():.2f} s")
 
 
 DRILLS: dict[str, Callable[[Stage], None]] = {
