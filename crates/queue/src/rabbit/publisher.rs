@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use futures::future::try_join_all;
 use lapin::{
@@ -12,6 +12,7 @@ use crate::Error;
 
 const PERSISTENT: u8 = 2;
 const MAX_LANES: usize = 16;
+const RESEND_AFTER: Duration = Duration::from_millis(50);
 
 pub(super) struct Publisher {
     link: Link,
@@ -35,12 +36,17 @@ impl Publisher {
         let exchange = async {
             let _turn = self.turns.acquire().await?;
             let mut lane = self.lane().await?;
-            let sent = lane.declared.contains(queue) && lane.send(queue, messages).await?;
-            if !sent {
+            let mut left: Vec<_> = messages.iter().map(Vec::as_slice).collect();
+            if lane.declared.contains(queue) {
+                left = lane.send(queue, left).await?;
+            }
+            // A queue that someone else is still making can be declared before it takes messages.
+            while !left.is_empty() {
                 declare(&lane.channel, queue).await?;
                 lane.declared.insert(queue.to_owned());
-                if !lane.send(queue, messages).await? {
-                    return Err("it returned a message as unroutable".into());
+                left = lane.send(queue, left).await?;
+                if !left.is_empty() {
+                    tokio::time::sleep(RESEND_AFTER).await;
                 }
             }
             self.idle.lock().await.push(lane);
@@ -77,21 +83,18 @@ impl Publisher {
 }
 
 impl Lane {
-    /// Sends every message before waiting for any confirm. False if one came back for want of the queue.
-    async fn send(&self, queue: &str, messages: &[Vec<u8>]) -> Result<bool, Fault> {
+    /// Sends every message before waiting for any confirm. Gives those that the broker did not take.
+    async fn send<'m>(&self, queue: &str, messages: Vec<&'m [u8]>) -> Result<Vec<&'m [u8]>, Fault> {
         let options = BasicPublishOptions { mandatory: true, ..Default::default() };
         let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
         let confirms = messages.iter().map(|body| {
             let sent = self.channel.basic_publish("".into(), queue.into(), options, body, properties.clone());
             async { sent.await?.await }
         });
-        let mut routed = true;
-        for confirmation in try_join_all(confirms).await? {
-            match confirmation {
-                Confirmation::Ack(returned) => routed &= returned.is_none(),
-                _ => return Err("it did not accept a message".into()),
-            }
-        }
-        Ok(routed)
+        let answered = try_join_all(confirms).await?.into_iter().zip(&messages);
+        Ok(answered
+            .filter(|(answer, _)| !matches!(answer, Confirmation::Ack(None)))
+            .map(|(_, body)| *body)
+            .collect())
     }
 }
