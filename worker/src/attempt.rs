@@ -131,6 +131,8 @@ async fn perform(
         scope: prepared.scope.clone(),
         chunk_rows: assignment.chunk_rows as usize,
         skip_limit: prepared.skip_limit,
+        chunk: 0,
+        identity: None,
         host: Arc::new(host),
     };
     let mut task = Task { link, lease, assignment, prepared: &prepared, cx, committed };

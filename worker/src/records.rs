@@ -80,5 +80,5 @@ pub fn restore(cx: &Cx, replayed: Vec<Replayed>) -> Result<Read> {
     let rows = rows.without(&unreadable.iter().map(|record| record.row.clone()).collect::<Vec<_>>())?;
     let place =
         move |origin: u32| replayed.get(origin as usize).map(|row| row.place.clone()).unwrap_or_default();
-    Ok(Read { rows, unreadable, place: Box::new(place) })
+    Ok(Read { unreadable, ..Read::new(rows, place) })
 }

@@ -32,7 +32,7 @@ pub async fn split(task: &Task<'_>) -> Result<Outcome> {
     loop {
         let cut = match cuts.next().await {
             Some(Ok(Cut::Fork(partition))) => cut::Cut::Fork(wire_partition(partition)),
-            Some(Ok(Cut::Chunk(chunk))) => cut::Cut::Chunk(wire_chunk(chunk)),
+            Some(Ok(Cut::Chunk(chunk) | Cut::Carried(chunk, _))) => cut::Cut::Chunk(wire_chunk(chunk)),
             Some(Ok(Cut::Cursor(cursor))) => {
                 batch.safe = Some((batch.cuts.len(), cursor));
                 if batch.is_due() && !batch.send_safe(task).await? {

@@ -1,5 +1,7 @@
 //! How each [`Type`] is held in Arrow.
 
+use std::collections::BTreeSet;
+
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, TimeUnit::Microsecond};
 use batchline_values::spelling::Spelling;
@@ -8,6 +10,7 @@ use crate::{Failure, Result, Type};
 
 const NUMERIC_KEY: &str = "batchline.numeric";
 const SPELLING_KEY: &str = "batchline.spelling";
+const KEY_PART_KEY: &str = "batchline.key";
 
 /// An array with its type, since Arrow alone cannot tell `numeric` from `text`.
 #[derive(Clone, Debug)]
@@ -76,4 +79,18 @@ pub fn with_spelling(field: Field, spelling: &Spelling) -> Field {
 
 pub fn spelling_of(field: &Field) -> Spelling {
     field.metadata().get(SPELLING_KEY).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
+/// Marks a column as part number `part` of a key with `parts` columns, which no two rows of the whole input share.
+pub fn with_key_part(field: Field, part: usize, parts: usize) -> Field {
+    with_metadata(field, KEY_PART_KEY, format!("{part}/{parts}"))
+}
+
+/// Whether these columns, as they stand, include the whole of the input's own unique key.
+pub fn is_unique_on<'a>(fields: impl IntoIterator<Item = &'a Field>) -> bool {
+    let marks: BTreeSet<_> = fields.into_iter().filter_map(|it| it.metadata().get(KEY_PART_KEY)).collect();
+    marks
+        .first()
+        .and_then(|mark| mark.split_once('/'))
+        .is_some_and(|(_, parts)| parts.parse() == Ok(marks.len()))
 }

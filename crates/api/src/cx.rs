@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::{Result, Scope, async_trait};
+use crate::{Identity, Key, Result, Scope, async_trait};
 
 /// What a component knows of the task that it serves.
 #[derive(Clone)]
@@ -20,6 +20,10 @@ pub struct Cx {
     pub chunk_rows: usize,
     /// Once a chunk has more bad rows than this it fails, and no more need be found.
     pub skip_limit: u64,
+    /// The chunk in hand, as its reader cut it. Origins count within it, even if it is written in pieces.
+    pub chunk: Key,
+    /// That chunk's, once it is read.
+    pub identity: Option<Identity>,
     pub host: Arc<dyn Host>,
 }
 
@@ -47,6 +51,11 @@ pub struct Staged {
 }
 
 impl Cx {
+    /// With `step_run` and `chunk`, this names a row alike in every attempt and restart.
+    pub fn row_id(&self, origin: u32) -> u64 {
+        self.identity.as_ref().map_or(origin.into(), |identity| identity(origin))
+    }
+
     /// For trying a component with no engine around it: a new step run, at its first epoch.
     pub fn detached(scope: Scope) -> Cx {
         let (step_run, claim) = (Uuid::new_v4(), Uuid::new_v4());
@@ -59,6 +68,8 @@ impl Cx {
             scope,
             chunk_rows: 50_000,
             skip_limit: 0,
+            chunk: 0,
+            identity: None,
             host: Arc::new(Detached),
         }
     }

@@ -14,17 +14,17 @@ mod target;
 
 pub use async_trait::async_trait;
 pub use batchline_model::{
-    Failure, Fold, Kind, Located, Node, Progress, Receipt, Result, Scope, Span, Tally, Terms, Total, quote,
-    suggest,
+    Component, Failure, Fold, Kind, Located, Node, Progress, Receipt, Result, Scope, Span, Tally, Terms,
+    Total, quote, suggest,
 };
 pub use batchline_values::{self as values, Type, Value, Values, Zone};
-pub use column::{Column, arrow_type, spelling_of, type_of, with_spelling};
+pub use column::{Column, arrow_type, is_unique_on, spelling_of, type_of, with_key_part, with_spelling};
 pub use cx::{Cx, Host, Staged};
 pub use registry::{Build, Language, Registry, Setup, Totals};
-pub use resources::{Resource, Resources, expand_variables};
+pub use resources::{Probe, Resource, Resources, expand_variables};
 pub use rows::{BadRow, Processor, Rows, Sifted};
 pub use serde_json::Value as Json;
 pub use source::{
-    Chunk, Cut, Partition, Planned, Read, Revision, Source, Survey, Unreadable, from_json, to_json,
+    Chunk, Cut, Identity, Partition, Planned, Read, Revision, Source, Survey, Unreadable, from_json, to_json,
 };
 pub use target::{Begun, Key, KeySpan, Sink, Target, Tasklet, Write};

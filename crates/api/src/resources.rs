@@ -2,15 +2,16 @@
 
 use std::{
     any::Any,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
 };
 
-use batchline_model::Component;
+use batchline_model::{Component, Declared, Limit};
+use futures::future::BoxFuture;
 use serde::Deserialize;
 
-use crate::{Failure, Located, Node, Result, suggest};
+use crate::{Failure, Located, Node, Result, async_trait, suggest};
 
 /// One kind of resource. Each named one is built once, so it can hold a pool of connections.
 pub trait Resource: Any + Send + Sync + Sized {
@@ -19,14 +20,44 @@ pub trait Resource: Any + Send + Sync + Sized {
 
     /// Does no I/O. `folder` holds the file that the options come from.
     fn build(name: &str, options: &Node, folder: &Path) -> Result<Self>;
+
+    /// Makes one item of `slow_down_when`, with no I/O.
+    fn probe(&self, probe: &Component) -> Result<Box<dyn Probe>> {
+        Err(Failure::invalid(format!("a {} resource has no probe `{}`", Self::KIND, probe.kind)))
+    }
+
+    /// Closes the connections that no task is using. Follows each task while `concurrency` is limited.
+    fn rest(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 }
 
-type Shared = Arc<dyn Any + Send + Sync>;
+/// Asked about once a second, by one worker, while a step uses the resource.
+#[async_trait]
+pub trait Probe: Send + Sync {
+    /// Why work should hold back now, if it should: `replica r1 is 12s behind`.
+    async fn objection(&self) -> Result<Option<String>>;
+}
 
-#[derive(Default)]
+/// A resource of any kind.
+trait Erased: Any + Send + Sync {
+    fn rest(&self) -> BoxFuture<'_, ()>;
+}
+
+impl<R: Resource> Erased for R {
+    fn rest(&self) -> BoxFuture<'_, ()> {
+        Resource::rest(self)
+    }
+}
+
+type Shared = Arc<dyn Erased>;
+
+#[derive(Clone, Default)]
 pub struct Resources {
     file: PathBuf,
-    declared: BTreeMap<String, Component>,
+    declared: BTreeMap<String, Declared>,
+    probes: BTreeMap<String, Vec<Arc<dyn Probe>>>,
+    asked_for: Arc<Mutex<BTreeSet<String>>>,
     /// A resource that cannot be built, for want of a variable say, fails only the jobs that use it.
     built: BTreeMap<String, Result<Shared>>,
     defaults: BTreeMap<&'static str, Shared>,
@@ -37,7 +68,7 @@ pub struct Resources {
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default)]
-    resources: BTreeMap<String, Component>,
+    resources: BTreeMap<String, Declared>,
 }
 
 impl Resources {
@@ -51,9 +82,15 @@ impl Resources {
     pub fn offer<R: Resource>(&mut self) {
         self.kinds.push(R::KIND);
         let folder = self.file.parent().unwrap_or(Path::new(""));
-        for (name, component) in self.declared.iter().filter(|(_, component)| component.kind == R::KIND) {
-            let built =
-                R::build(name, &component.options, folder).map(|resource| Arc::new(resource) as Shared);
+        for (name, declared) in self.declared.iter().filter(|(_, it)| it.component.kind == R::KIND) {
+            let Declared { component, slow_down_when, .. } = declared;
+            let built = R::build(name, &component.options, folder).and_then(|resource| {
+                let probes = slow_down_when
+                    .iter()
+                    .map(|it| resource.probe(it).map(Arc::from).map_err(|failure| failure.on_line(it.line)));
+                self.probes.insert(name.clone(), probes.collect::<Result<_>>()?);
+                Ok(Arc::new(resource) as Shared)
+            });
             self.built.insert(
                 name.clone(),
                 built.map_err(|failure| in_file(failure.on_line(component.line), &self.file)),
@@ -68,7 +105,8 @@ impl Resources {
 
     /// Refuses a file that is wrong in itself, whatever the environment holds.
     pub fn check(&self) -> Result<()> {
-        self.declared.iter().try_for_each(|(name, Component { kind, line, .. })| match self.built.get(name) {
+        let mut declared = self.declared.iter().map(|(name, it)| (name, &it.component));
+        declared.try_for_each(|(name, Component { kind, line, .. })| match self.built.get(name) {
             Some(Err(failure)) if failure.kind == crate::Kind::Invalid => Err(failure.clone()),
             Some(_) => Ok(()),
             None => {
@@ -81,8 +119,12 @@ impl Resources {
     /// The resource that a component's `use` names, or the only one of its kind.
     pub fn get<R: Resource>(&self, wanted: Option<&Located<String>>) -> Result<Arc<R>> {
         let kind = R::KIND;
-        let names: Vec<_> =
-            self.declared.iter().filter(|(_, it)| it.kind == kind).map(|(name, _)| name.as_str()).collect();
+        let names: Vec<_> = self
+            .declared
+            .iter()
+            .filter(|(_, it)| it.component.kind == kind)
+            .map(|(name, _)| name.as_str())
+            .collect();
         let declare =
             || format!("declare it under `resources` in the workers' batchline.yaml, as `{kind}: {{ ... }}`");
         let found = match (wanted, names.as_slice()) {
@@ -91,16 +133,44 @@ impl Resources {
                 let advice = if names.is_empty() { declare() } else { suggest(name, &names) };
                 return Err(failure.on_line(name.line).advise(advice));
             }
-            (Some(name), _) => self.built.get(&name.value).cloned(),
-            (None, [only]) => self.built.get(*only).cloned(),
+            (Some(name), _) => self.hand_out(name),
+            (None, [only]) => self.hand_out(only),
             (None, []) => self.defaults.get(kind).cloned().map(Ok),
             (None, _) => {
                 let failure = Failure::invalid(format!("there are several {kind} resources"));
                 return Err(failure.advise(format!("add `use:` with one of {}", names.join(", "))));
             }
         };
-        let resource = found.transpose()?.and_then(|shared| shared.downcast().ok());
+        let resource =
+            found.transpose()?.and_then(|shared| (shared as Arc<dyn Any + Send + Sync>).downcast().ok());
         resource.ok_or_else(|| Failure::invalid(format!("this needs a {kind} resource")).advise(declare()))
+    }
+
+    fn hand_out(&self, name: &str) -> Option<Result<Shared>> {
+        self.asked_for.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
+        self.built.get(name).cloned()
+    }
+
+    /// What `build` gives, and the names of the resources that it asked for. Their limits bind what it built.
+    pub fn noting<T>(&self, build: impl FnOnce(&Resources) -> T) -> (T, BTreeSet<String>) {
+        let noting = Resources { asked_for: Arc::default(), ..self.clone() };
+        let built = build(&noting);
+        (built, noting.asked_for.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+
+    /// Every declared resource, with what the file says of its limit.
+    pub fn limits(&self) -> BTreeMap<String, Limit> {
+        self.declared.iter().map(|(name, declared)| (name.clone(), declared.limit)).collect()
+    }
+
+    pub fn probes(&self, name: &str) -> &[Arc<dyn Probe>] {
+        self.probes.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub async fn rest(&self, name: &str) {
+        if let Some(Ok(resource)) = self.built.get(name) {
+            resource.rest().await;
+        }
     }
 }
 

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use arrow_schema::SchemaRef;
 use futures::stream::BoxStream;
 use serde::{Serialize, de::DeserializeOwned};
@@ -28,6 +30,9 @@ pub enum Cut {
     /// A partition within this one, split in its turn.
     Fork(Partition),
     Chunk(Chunk),
+    /// A chunk with its records, for an input that cannot be read again by position. The repository keeps
+    /// the bytes, compressed, until the chunk has committed.
+    Carried(Chunk, Vec<u8>),
     /// Splitting can go on from here. Cuts count only once a cursor, or the end, follows them.
     Cursor(Json),
 }
@@ -48,6 +53,17 @@ pub struct Read {
     pub unreadable: Vec<Unreadable>,
     /// Where the record with some origin stands: `payments.csv line 18204`.
     pub place: Box<dyn Fn(u32) -> String + Send + Sync>,
+    /// Given where records may come and go between two reads of a chunk, so that origins shift.
+    pub identity: Option<Identity>,
+}
+
+/// From a record's origin, a number that no other record of its chunk has, and that is the same at every read.
+pub type Identity = Arc<dyn Fn(u32) -> u64 + Send + Sync>;
+
+impl Read {
+    pub fn new(rows: Rows, place: impl Fn(u32) -> String + Send + Sync + 'static) -> Read {
+        Read { rows, unreadable: Vec::new(), place: Box::new(place), identity: None }
+    }
 }
 
 /// A record that could not be taken apart into the columns.
@@ -80,8 +96,13 @@ pub trait Source: Send + Sync {
     /// Walks a partition from a cursor, or from its start.
     fn split<'a>(&'a self, cx: &'a Cx, spec: Json, cursor: Option<Json>) -> BoxStream<'a, Result<Cut>>;
 
-    /// Gives the same records every time, or fails.
+    /// Gives the same records every time, or fails, or gives them an [`Identity`].
     async fn read(&self, cx: &Cx, spec: &Json, bounds: &Json) -> Result<Read>;
+
+    /// Stands in for `read` where the chunk was [`Cut::Carried`].
+    fn unpack(&self, _cx: &Cx, _spec: &Json, _bounds: &Json, _bytes: Vec<u8>) -> Result<Read> {
+        Err(Failure::fatal("this reader carries no rows"))
+    }
 
     /// Gives columns the types that the job declares. Rows that are replayed pass here too.
     fn decode(&self, _cx: &Cx, rows: Rows) -> Result<Sifted> {

@@ -162,6 +162,6 @@ impl Source for Range {
         let number = move |origin: u32| numbers.from.saturating_add(origin.into());
         let values: ArrayRef = Arc::new(Int64Array::from_iter_values(origins.clone().map(number)));
         let rows = Rows::from_columns(UInt32Array::from_iter_values(origins), [(Arc::new(field()), values)])?;
-        Ok(Read { rows, unreadable: Vec::new(), place: Box::new(move |at| format!("n {}", number(at))) })
+        Ok(Read::new(rows, move |at| format!("n {}", number(at))))
     }
 }

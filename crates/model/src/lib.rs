@@ -3,6 +3,7 @@
 mod failure;
 pub mod flow;
 mod job;
+mod limit;
 pub mod params;
 pub mod resume;
 pub mod retry;
@@ -15,6 +16,7 @@ mod yaml;
 pub use batchline_values::{self as values, Type, Value, Values, Zone};
 pub use failure::{Failure, Kind, Result, file_name, quote, suggest};
 pub use job::Job;
+pub use limit::{Concurrency, Declared, Limit, Rate, Uses};
 pub use scope::{Known, Scope};
 pub use status::{Status, StepStatus};
 pub use step::{Component, IfFailed, OnShutdown, SkipLimit, Span, Step, Work};

@@ -52,20 +52,18 @@ pub struct Component {
 
 impl<'de> Deserialize<'de> for Component {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::read_with(deserializer, |node| {
-            match node.entries() {
+        Node::read_with(deserializer, |node| match node.entries() {
             [(kind, options)] => {
                 Ok(Component { kind: kind.read()?, line: kind.line, options: options.clone() })
             }
             [] => Err(Failure::invalid("expected a kind and its options")
-                .advise("write it as, for example, `csv: { path: in.csv }`, or for a resource `postgres: { url: ... }`")),
+                .advise("write it as, for example, `csv: { path: in.csv }`")),
             [(first, _), (second, _), ..] => {
                 let (first, second_name) = (first.read::<String>()?, second.read::<String>()?);
                 Err(Failure::invalid(format!("`{second_name}` stands beside `{first}`")).on_line(second.line).advise(
                     format!("indent it under `{first}` if it is an option, or give it its own `- ` if it is a processor"),
                 ))
             }
-        }
         })
     }
 }
@@ -148,6 +146,7 @@ macro_rules! try_from_string {
         }
     )+};
 }
+pub(crate) use try_from_string;
 try_from_string!(SkipLimit Span);
 
 #[derive(Deserialize)]

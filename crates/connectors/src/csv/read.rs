@@ -56,6 +56,7 @@ pub fn read(
     let rows = Rows::from_columns(origins.into(), schema.fields().iter().cloned().zip(arrays))?;
     let (path, first_line) = (layout.path.clone(), run.start.line);
     Ok(Read {
+        identity: None,
         rows,
         unreadable,
         place: Box::new(move |origin| place(&path, first_line + lines.before(origin))),

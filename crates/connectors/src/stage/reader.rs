@@ -123,6 +123,7 @@ impl Source for Reader {
         }
         let name = self.name.clone();
         Ok(Read {
+            identity: None,
             rows: Rows::new(whole.slice(offset as usize, rows as usize)),
             unreadable: Vec::new(),
             place: Box::new(move |origin| split::place(&name, rows_before + u64::from(origin) + 1, 1)),

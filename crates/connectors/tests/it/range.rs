@@ -24,7 +24,7 @@ async fn leaves(source: &dyn Source, cx: &Cx) -> Vec<Vec<Chunk>> {
         for (at, cut) in cuts.iter().enumerate() {
             match cut {
                 Cut::Fork(fork) => forks.push(fork.clone()),
-                Cut::Chunk(chunk) => chunks.push(chunk.clone()),
+                Cut::Chunk(chunk) | Cut::Carried(chunk, _) => chunks.push(chunk.clone()),
                 Cut::Cursor(cursor) if at + 3 >= cuts.len() => {
                     assert_eq!(split(Some(cursor.clone())).await.unwrap(), cuts[at + 1..]);
                 }
