@@ -23,7 +23,7 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres rabbitmq python -- cargo test --workspace --locked
+	$(WITH) postgres rabbitmq python 'mongod?' -- cargo test --workspace --locked
 
 chaos: SEED = 1
 chaos: RUNS = 20

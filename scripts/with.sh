@@ -2,6 +2,7 @@
 # with.sh TOOL... -- COMMAND...: installs whichever tools are missing, then runs the command.
 #
 # Tools come from Debian's packages. Without root or sudo they are unpacked under target/tools and used from there.
+# Debian has no mongod, which comes from conda-forge. `mongod?` goes on without it, except in CI.
 set -eu
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
@@ -88,9 +89,38 @@ use_unpacked() {
     fi
 }
 
+find_mongod() {
+    PATH=$PATH:$tools/mongod
+    has mongod && return
+    for installer in micromamba mamba conda; do
+        has $installer || continue
+        echo "Installing: mongodb, from conda-forge" >&2
+        $installer create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge mongodb >&2 || continue
+        # The environment's other programs stay off PATH.
+        mkdir -p "$tools/mongod"
+        ln -sf ../conda/bin/mongod "$tools/mongod/mongod"
+        return
+    done
+    return 1
+}
+
+want_mongod() {
+    find_mongod && return
+    mend="Put mongod on PATH, or else micromamba, mamba or conda, with which it is installed from conda-forge."
+    if [ "$1" = mongod ] || [ -n "${CI:-}" ]; then fail "There is no mongod. $mend"; fi
+    export NO_MONGOD=1
+    trap 'printf "\n*** MONGODB WAS NOT TESTED: there is no mongod. ***\n%s\n\n" "$mend" >&2' EXIT
+}
+
 use_unpacked
 packages=
 while [ "$1" != -- ]; do
+    case $1 in mongod | 'mongod?')
+        want_mongod "$1"
+        shift
+        continue
+        ;;
+    esac
     lacks=$(lacking "$1")
     for package in $lacks; do
         packages="$packages $package"
@@ -106,4 +136,6 @@ if [ -n "$packages" ]; then
     if can_be_root; then install $packages; else unpack $packages; fi >&2
     use_unpacked
 fi
-exec "$@"
+# The warning about mongod comes last, where it is seen.
+[ -n "${NO_MONGOD:-}" ] || exec "$@"
+"$@"

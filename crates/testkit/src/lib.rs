@@ -1,5 +1,6 @@
 //! Private servers and child processes for tests. None outlives the test process, however that ends.
 
+mod mongo;
 mod port;
 mod postgres;
 mod process;
@@ -8,6 +9,7 @@ mod tap;
 mod wait;
 mod watchdog;
 
+pub use mongo::Mongo;
 pub use port::free_port;
 pub use postgres::Postgres;
 pub use process::Process;

@@ -1,16 +1,17 @@
 use std::{
     fs,
-    net::{Ipv4Addr, TcpStream},
     process::Command,
     sync::{
         Mutex, OnceLock,
         atomic::{AtomicU32, Ordering},
     },
-    thread,
-    time::Instant,
 };
 
-use crate::{DEADLINE, Process, free_port, wait::POLL, watchdog::Folder};
+use crate::{
+    Process, free_port,
+    wait::{listens, wait_until},
+    watchdog::Folder,
+};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/rabbitmq.sh");
 
@@ -108,18 +109,5 @@ impl Rabbit {
         let mut script = Command::new(SCRIPT);
         script.arg(self.folder.path()).args(self.ports.map(|port| port.to_string()));
         script
-    }
-}
-
-fn listens(port: u16) -> bool {
-    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
-}
-
-/// Several brokers may be booting at once on a small machine, hence the longer deadline.
-fn wait_until(what: &str, done: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !done() {
-        assert!(began.elapsed() < 3 * DEADLINE, "waited {:?} for {what}", began.elapsed());
-        thread::sleep(POLL);
     }
 }

@@ -1,4 +1,8 @@
-use std::time::Duration;
+use std::{
+    net::{Ipv4Addr, TcpStream},
+    thread,
+    time::{Duration, Instant},
+};
 
 /// How long a test waits for something that should happen.
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -23,4 +27,17 @@ pub(crate) async fn within<T>(
         }
     });
     found.await.unwrap_or_else(|_| panic!("waited {deadline:?} for {what}"))
+}
+
+pub(crate) fn listens(port: u16) -> bool {
+    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
+}
+
+/// Several servers may be booting at once on a small machine, hence the longer deadline.
+pub(crate) fn wait_until(what: &str, done: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !done() {
+        assert!(began.elapsed() < 3 * DEADLINE, "waited {:?} for {what}", began.elapsed());
+        thread::sleep(POLL);
+    }
 }
