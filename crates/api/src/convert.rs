@@ -131,11 +131,14 @@ pub fn to_text(column: &Column, zone: &Zone) -> Converted<StringArray> {
         Type::Decimal { scale, .. } => {
             print::<Decimal128Type>(column, always(|out, value| number::write_decimal(out, value, scale)))
         }
-        Type::Date => print::<Date32Type>(column, time::write_date),
+        Type::Date => print::<Date32Type>(column, always(time::write_any_date)),
         Type::Time => print::<Time64MicrosecondType>(column, always(time::write_time)),
-        Type::Timestamp => print::<TimestampMicrosecondType>(column, time::write_timestamp),
-        Type::Timestamptz => {
-            print::<TimestampMicrosecondType>(column, |out, value| time::write_timestamptz(out, value, zone))
+        Type::Timestamp | Type::Timestamptz => {
+            let zone = Some(zone).filter(|_| column.ty == Type::Timestamptz);
+            print::<TimestampMicrosecondType>(
+                column,
+                always(|out, it| time::write_any_timestamp(out, it, zone)),
+            )
         }
     }
 }

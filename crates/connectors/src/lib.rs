@@ -12,8 +12,10 @@ use batchline_api::{Registry, Resources};
 /// Adds every built-in component, under the name that a job gives it.
 pub fn register(registry: &mut Registry) {
     registry.readers.insert("csv", csv::reader);
+    registry.readers.insert("postgres", postgres::reader);
     registry.readers.insert("range", range::reader);
     registry.readers.insert("stage", stage::reader);
+    registry.processors.insert("lookup", postgres::lookup);
     registry.writers.insert("postgres", postgres::writer);
     registry.writers.insert("discard", discard::writer);
     registry.writers.insert("stage", stage::writer);

@@ -206,12 +206,56 @@ pub fn write_timestamp(out: &mut String, wall: i64) -> Parsed<()> {
 
 pub fn write_timestamptz(out: &mut String, instant: i64, zone: &Zone) -> Parsed<()> {
     write_timestamp(out, zone.wall_of(instant))?;
-    let offset = zone.offset_at(instant);
+    write_offset(out, zone.offset_at(instant));
+    Ok(())
+}
+
+/// A timestamp from Postgres may be `infinity` or `-infinity`, held as the ends of the range. So may a date.
+pub fn is_infinite(micros: i64) -> bool {
+    matches!(micros, i64::MIN | i64::MAX)
+}
+
+/// Writes any date that Postgres can hold, as it does.
+pub fn write_any_date(out: &mut String, days: i32) {
+    match days {
+        i32::MIN => out.push_str("-infinity"),
+        i32::MAX => out.push_str("infinity"),
+        _ => write_in_era(out, days.into(), |_| ()),
+    }
+}
+
+/// Writes any timestamp that Postgres can hold, as it does. With a zone, it is an instant.
+pub fn write_any_timestamp(out: &mut String, micros: i64, zone: Option<&Zone>) {
+    if is_infinite(micros) {
+        return out.push_str(if micros < 0 { "-infinity" } else { "infinity" });
+    }
+    let offset = zone.map(|zone| zone.offset_at(micros));
+    let time = micros.rem_euclid(MICROS_PER_DAY) + i64::from(offset.unwrap_or(0)) * MICROS_PER_SECOND;
+    write_in_era(out, micros.div_euclid(MICROS_PER_DAY) + time.div_euclid(MICROS_PER_DAY), |out| {
+        out.push(' ');
+        write_time(out, time.rem_euclid(MICROS_PER_DAY));
+        offset.into_iter().for_each(|offset| write_offset(out, offset));
+    });
+}
+
+/// Writes a date, then `rest`, then `BC` if it is due. The calendar repeats every 400 years.
+fn write_in_era(out: &mut String, days: i64, rest: impl FnOnce(&mut String)) {
+    const CYCLE_DAYS: i64 = 146_097;
+    let date = civil_date(days.rem_euclid(CYCLE_DAYS) as i32).unwrap_or(EPOCH);
+    let year = i64::from(date.year()) + 400 * days.div_euclid(CYCLE_DAYS);
+    let _ =
+        write!(out, "{:04}-{:02}-{:02}", if year > 0 { year } else { 1 - year }, date.month(), date.day());
+    rest(out);
+    if year <= 0 {
+        out.push_str(" BC");
+    }
+}
+
+fn write_offset(out: &mut String, offset: i32) {
     let (sign, offset) = (if offset < 0 { '-' } else { '+' }, offset.abs());
     let _ = match (offset / 3600, offset / 60 % 60, offset % 60) {
         (hours, 0, 0) => write!(out, "{sign}{hours:02}"),
         (hours, minutes, 0) => write!(out, "{sign}{hours:02}:{minutes:02}"),
         (hours, minutes, seconds) => write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}"),
     };
-    Ok(())
 }

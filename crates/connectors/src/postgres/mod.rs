@@ -1,8 +1,10 @@
-//! Postgres as a resource, a writer and the `sql` tasklet.
+//! Postgres as a resource, a reader, a writer, the `lookup` processor and the `sql` tasklet.
 
 mod database;
 mod error;
 mod ledger;
+mod lookup;
+mod reader;
 mod session;
 mod syntax;
 mod tasklet;
@@ -10,5 +12,7 @@ mod watch;
 mod writer;
 
 pub use database::Database;
+pub use lookup::lookup;
+pub use reader::reader;
 pub use tasklet::tasklet;
 pub use writer::writer;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use batchline_api::{Failure, Located};
+
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -133,4 +135,13 @@ pub fn table_name(text: &str) -> Option<String> {
         [schema, dot, table] if dot.is('.') => Some(format!("{}.{}", part(schema)?, part(table)?)),
         _ => None,
     }
+}
+
+/// The same for a job's `table`.
+pub fn sql_name(table: &Located<String>) -> Result<String, Failure> {
+    table_name(table).ok_or_else(|| {
+        Failure::invalid(format!("`{}` is not the name of a table", table.value))
+            .on_line(table.line)
+            .advise("write it as in SQL: orders, sales.orders or '\"Sales Data\".\"Order\"'")
+    })
 }

@@ -2,7 +2,7 @@
 
 mod datum;
 mod run;
-mod script;
+pub(super) mod script;
 mod shape;
 
 use std::{collections::BTreeSet, time::Duration};

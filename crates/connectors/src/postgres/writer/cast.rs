@@ -18,7 +18,7 @@ use batchline_api::{
         Misfit,
         number::{DECIMAL_DIGITS_MAX, POWERS_OF_TEN},
         spelling::Spelling,
-        time::MICROS_PER_DAY,
+        time::{MICROS_PER_DAY, is_infinite},
     },
 };
 
@@ -125,17 +125,25 @@ impl Cells {
                 let beyond = std::mem::take(&mut self.literals).into_iter();
                 self.misfits.extend(beyond.map(|(row, text)| (row, out_of_range(quote(&text), to))));
             }
-            (Date, _) => {
-                self.map::<Date32Type, Micros>(Timestamp, |days| i64::from(days).checked_mul(MICROS_PER_DAY))
-            }
-            (Timestamptz, _) => self.map::<Micros, Micros>(Timestamp, |instant| Some(zone.wall_of(instant))),
-            (Timestamp, Timestamptz) => self.map::<Micros, Micros>(to, |wall| zone.instant_of(wall).ok()),
-            (Timestamp, Date) => {
-                self.map::<Micros, Date32Type>(to, |wall| wall.div_euclid(MICROS_PER_DAY).try_into().ok());
-            }
-            (Timestamp, Time) => {
-                self.map::<Micros, Time64MicrosecondType>(to, |wall| Some(wall.rem_euclid(MICROS_PER_DAY)));
-            }
+            (Date, _) => self.map::<Date32Type, Micros>(Timestamp, |days| match days {
+                i32::MIN => Some(i64::MIN),
+                i32::MAX => Some(i64::MAX),
+                _ => i64::from(days).checked_mul(MICROS_PER_DAY),
+            }),
+            (Timestamptz, _) => self.map::<Micros, Micros>(Timestamp, |instant| {
+                Some(if is_infinite(instant) { instant } else { zone.wall_of(instant) })
+            }),
+            (Timestamp, Timestamptz) => self.map::<Micros, Micros>(to, |wall| {
+                if is_infinite(wall) { Some(wall) } else { zone.instant_of(wall).ok() }
+            }),
+            (Timestamp, Date) => self.map::<Micros, Date32Type>(to, |wall| match wall {
+                i64::MIN => Some(i32::MIN),
+                i64::MAX => Some(i32::MAX),
+                _ => wall.div_euclid(MICROS_PER_DAY).try_into().ok(),
+            }),
+            (Timestamp, Time) => self.map::<Micros, Time64MicrosecondType>(to, |wall| {
+                (!is_infinite(wall)).then(|| wall.rem_euclid(MICROS_PER_DAY))
+            }),
             _ => {
                 self.print(zone);
                 return self.parse(to, zone, None);

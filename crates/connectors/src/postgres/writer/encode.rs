@@ -14,10 +14,10 @@ use batchline_api::{Type, values::time::MICROS_PER_DAY};
 use super::{cast::Cells, form::Form, literal::parse_uuid, numeric};
 
 /// The signature, no flags and no extension.
-const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const JSONB_VERSION: u8 = 1;
 /// From 1970, where our dates begin, to 2000, where the server's do.
-const EPOCH_DAYS: i32 = 10_957;
+pub const EPOCH_DAYS: i32 = 10_957;
 /// Small enough to stay in the processor's cache, and to keep the server fed while we encode.
 const PIECE_BYTES: usize = 64 << 10;
 
@@ -78,6 +78,9 @@ impl<'a> Values<'a> {
             Values::Boolean(values) => put_field(out, &[values.value(row).into()]),
             Values::SmallInt(values) => put_field(out, &values[row].to_be_bytes()),
             Values::Integer(values) => put_field(out, &values[row].to_be_bytes()),
+            // Infinity is the end of the range in either epoch.
+            Values::BigInt(values, _) if values[row] == i64::MAX => put_field(out, &i64::MAX.to_be_bytes()),
+            Values::Date(values) if values[row] == i32::MAX => put_field(out, &i32::MAX.to_be_bytes()),
             Values::BigInt(values, epoch) => put_field(out, &values[row].saturating_sub(epoch).to_be_bytes()),
             Values::Real(values) => put_field(out, &values[row].to_be_bytes()),
             Values::Double(values) => put_field(out, &values[row].to_be_bytes()),

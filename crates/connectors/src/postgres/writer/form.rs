@@ -38,15 +38,20 @@ pub fn type_named(name: &str) -> Option<Type> {
 
 impl Form {
     pub fn of(column: &Attribute) -> Form {
-        let modifier = column.typmod.checked_sub(TYPMOD_BIAS).filter(|&modifier| modifier >= 0);
-        match column.base.as_str() {
+        Form::named(&column.base, column.typmod).unwrap_or_else(|| Form::Other(dates(&column.parts)))
+    }
+
+    /// `None` for a type that only the server reads.
+    pub fn named(base: &str, typmod: i32) -> Option<Form> {
+        let modifier = typmod.checked_sub(TYPMOD_BIAS).filter(|&modifier| modifier >= 0);
+        Some(match base {
             "text" | "json" | "enum" => Form::Text { chars_max: None },
             "varchar" | "bpchar" => Form::Text { chars_max: modifier.map(|chars| chars as usize) },
             "jsonb" => Form::Jsonb,
             "uuid" => Form::Uuid,
             "numeric" => Form::Typed(modifier.and_then(decimal).unwrap_or(Type::Numeric)),
-            name => type_named(name).map_or_else(|| Form::Other(dates(&column.parts)), Form::Typed),
-        }
+            name => Form::Typed(type_named(name)?),
+        })
     }
 
     /// Text goes anywhere, and other types where Postgres has an assignment cast.

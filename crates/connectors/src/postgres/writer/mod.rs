@@ -1,15 +1,15 @@
 //! The `postgres` writer.
 
 mod cast;
-mod encode;
-mod form;
-mod literal;
+pub(super) mod encode;
+pub(super) mod form;
+pub(super) mod literal;
 mod load;
 mod numeric;
-mod plan;
+pub(super) mod plan;
 mod screen;
 mod search;
-mod table;
+pub(super) mod table;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -25,7 +25,7 @@ use super::{
     Database,
     ledger::{self, Claim},
     session::Session,
-    syntax::table_name,
+    syntax::sql_name,
 };
 
 #[derive(Deserialize)]
@@ -40,11 +40,7 @@ struct Options {
 /// Builds the writer, which appends to a table.
 pub fn writer(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
     let options: Options = options.read()?;
-    let sql_name = table_name(&options.table).ok_or_else(|| {
-        Failure::invalid(format!("`{}` is not the name of a table", options.table.value))
-            .on_line(options.table.line)
-            .advise("write it as in SQL: orders, sales.orders or '\"Sales Data\".\"Order\"'")
-    })?;
+    let sql_name = sql_name(&options.table)?;
     let database = Database::clone(&*setup.resources.get(options.resource.as_ref())?);
     let known = tokio::sync::Mutex::default();
     Ok(Box::new(Writer(Arc::new(Shared { database, options, sql_name, known }))))

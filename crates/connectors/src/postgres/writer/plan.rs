@@ -27,7 +27,7 @@ pub struct Mapping {
 }
 
 /// The one of `names` that is `wanted`, or else the only one that differs just in case and spacing.
-fn find<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<Option<usize>> {
+pub fn find<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<Option<usize>> {
     fn loose(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|&char| !(char.is_whitespace() || char == '_')).flat_map(char::to_lowercase)
     }

@@ -145,7 +145,7 @@ impl Table {
     }
 }
 
-async fn missing(session: &mut Session, shown: &str) -> Failure {
+pub async fn missing(session: &mut Session, shown: &str) -> Failure {
     const NAMES: &str = "SELECT c.oid::regclass::text, format('%I.%I', nspname, relname), relname::text
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE relkind IN ('r', 'p', 'f') AND nspname !~ '^(pg_|information_schema$|batchline$)'

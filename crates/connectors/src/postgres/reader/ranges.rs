@@ -1,0 +1,107 @@
+//! Walks the key's index, and cuts it into ranges. No transaction lasts longer than one cut.
+
+use batchline_api::{Chunk, Cut, Result, to_json};
+use sqlx::{Row, postgres::PgRow};
+
+use super::{
+    Cuts, Reading, begin,
+    plan::{BY_INDEX, Bounds, Key, Range, Ranges, describe_key},
+};
+
+const CHUNK_BYTES_MAX: u64 = 32 << 20;
+
+/// The key at which the next chunk begins. `None` once only the rows with a null key are left.
+type Cursor = Option<Key>;
+
+pub fn key_of(row: &PgRow, parts: usize) -> sqlx::Result<Key> {
+    (0..parts).map(|part| row.try_get(part)).collect()
+}
+
+impl Reading<'_> {
+    pub(super) async fn cut_ranges(
+        &self,
+        ranges: &Ranges,
+        cursor: Option<Cursor>,
+        cuts: &mut Cuts,
+    ) -> Result<()> {
+        let mut next = cursor.unwrap_or_else(|| ranges.span.as_ref().map(|(least, _)| least.clone()));
+        while let Some(from) = next {
+            let (range, rows) = self.next_range(ranges, from).await.map_err(|error| self.failure(&error))?;
+            next = if rows == 0 && range.until.is_some() {
+                // No range can part rows that share a key, and these are too many for a chunk.
+                self.carry(&self.plan.compare("=", &range.from, 0), cuts).await?;
+                self.key_after(ranges, range.from).await.map_err(|error| self.failure(&error))?
+            } else {
+                let names = self.plan.key_columns(ranges.parts).map(|column| column.name.as_str());
+                let start = describe_key(names.zip(range.from.iter().map(|text| Some(text.as_str()))));
+                let (place, until) = (format!("{} from {start}", self.plan.label), range.until.clone());
+                cuts.give(Ok(Cut::Chunk(Chunk { place, bounds: to_json(&Bounds::Keys(range)), rows }))).await;
+                until
+            };
+            if next.is_some() || ranges.nullable {
+                cuts.give(Ok(Cut::Cursor(to_json(&next)))).await;
+            }
+        }
+        if ranges.nullable { self.carry(&self.plan.has_key(false), cuts).await } else { Ok(()) }
+    }
+
+    async fn ask(&self, query: &str) -> sqlx::Result<Option<PgRow>> {
+        let (session, rows) = begin(self.database, self.cx, &format!("{BY_INDEX} {query}")).await?;
+        session.end("ROLLBACK").await?;
+        Ok(rows.into_iter().next())
+    }
+
+    /// The longest range that begins at `from` and fits a chunk, with how many rows it holds.
+    async fn next_range(&self, ranges: &Ranges, from: Key) -> sqlx::Result<(Range, u64)> {
+        let mut range = Range { from, until: None };
+        if let Some(row) = self.ask(&self.first_beyond(ranges, &self.plan.within(ranges, &range))).await? {
+            range.until = Some(key_of(&row, ranges.parts)?);
+            if self.plan.is_unique(ranges.parts) {
+                return Ok((range, row.try_get::<i64, _>(ranges.parts)?.unsigned_abs()));
+            }
+        }
+        let count = format!("SELECT count(*) {} AND {}", self.from, self.plan.within(ranges, &range));
+        // The server would look through all the rows of a key to find none between it and itself.
+        if range.until.as_ref() == Some(&range.from) {
+            return Ok((range, 0));
+        }
+        let rows: i64 = self.ask(&count).await?.ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
+        Ok((range, rows.unsigned_abs()))
+    }
+
+    /// A query for the key of the first row that a chunk has no room for, and the count of those before it.
+    fn first_beyond(&self, ranges: &Ranges, rest: &str) -> String {
+        let (plan, from, rows) =
+            (&self.plan, &self.from, self.cx.chunk_rows.clamp(1, i32::MAX as usize) as u64);
+        let (key, texts) =
+            (plan.key_list(&plan.relation, ranges.parts, ""), plan.key_texts("cut", ranges.parts));
+        // Narrow rows need only be counted, which the index alone can do.
+        if ranges.row_bytes.is_some_and(|bytes| bytes.saturating_mul(rows) <= CHUNK_BYTES_MAX) {
+            return format!(
+                "SELECT {texts}, {rows}::bigint
+                 FROM (SELECT {key} {from} AND {rest} ORDER BY {key} OFFSET {rows} LIMIT 1) cut"
+            );
+        }
+        format!(
+            r#"SELECT {texts}, "rows before" FROM (
+                   SELECT {key}, row_number() OVER so_far - 1 AS "rows before",
+                       sum({}) OVER so_far AS "bytes so far"
+                   {from} AND {rest} WINDOW so_far AS (ORDER BY {key} ROWS UNBOUNDED PRECEDING)) cut
+               WHERE "rows before" = {rows} OR "rows before" > 0 AND "bytes so far" > {CHUNK_BYTES_MAX} LIMIT 1"#,
+            plan.weight()
+        )
+    }
+
+    async fn key_after(&self, ranges: &Ranges, key: Key) -> sqlx::Result<Cursor> {
+        let (plan, parts) = (&self.plan, ranges.parts);
+        let query = format!(
+            "SELECT {} {} AND {} AND {} ORDER BY {} LIMIT 1",
+            plan.key_texts(&plan.relation, parts),
+            self.from,
+            plan.compare(">", &key, 0),
+            plan.within(ranges, &Range { from: key.clone(), until: None }),
+            plan.key_list(&plan.relation, parts, "")
+        );
+        self.ask(&query).await?.map(|row| key_of(&row, parts)).transpose()
+    }
+}
