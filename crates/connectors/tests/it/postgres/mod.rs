@@ -1,6 +1,9 @@
 mod bad_rows;
 mod codec;
 mod fixture;
+mod lookup;
 mod once;
 mod open;
+mod reader;
+mod reader_types;
 mod tasklet;
