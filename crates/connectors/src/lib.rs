@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod discard;
 pub mod files;
+pub mod mongodb;
 pub mod postgres;
 pub mod range;
 pub mod stage;
@@ -12,10 +13,12 @@ use batchline_api::{Registry, Resources};
 /// Adds every built-in component, under the name that a job gives it.
 pub fn register(registry: &mut Registry) {
     registry.readers.insert("csv", csv::reader);
+    registry.readers.insert("mongodb", mongodb::reader);
     registry.readers.insert("postgres", postgres::reader);
     registry.readers.insert("range", range::reader);
     registry.readers.insert("stage", stage::reader);
     registry.processors.insert("lookup", postgres::lookup);
+    registry.writers.insert("mongodb", mongodb::writer);
     registry.writers.insert("postgres", postgres::writer);
     registry.writers.insert("discard", discard::writer);
     registry.writers.insert("stage", stage::writer);
@@ -26,5 +29,6 @@ pub fn register(registry: &mut Registry) {
 /// Builds the declared resources of every built-in kind.
 pub fn offer_resources(resources: &mut Resources) {
     resources.offer::<postgres::Database>();
+    resources.offer::<mongodb::Store>();
     resources.offer::<files::Folder>();
 }
