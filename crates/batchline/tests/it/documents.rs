@@ -1,0 +1,104 @@
+//! Jobs that read and write MongoDB.
+
+use std::fs;
+
+use batchline_testkit::{Mongo, Process};
+use mongodb::{
+    Database,
+    bson::{Bson, Document, doc},
+};
+
+use crate::support::{Output, Site, csv, project_file};
+
+async fn site() -> Option<(Site, Database)> {
+    if Mongo::is_missing() {
+        return None;
+    }
+    let (site, mongo) = (Site::new().await, Mongo::shared());
+    let (url, name) = (mongo.url(), mongo.database());
+    site.write(
+        "batchline.yaml",
+        format!("resources:\n  archive:\n    mongodb: {{ url: '{url}', database: {name} }}\n"),
+    );
+    Some((site, mongo.connect(&name).await))
+}
+
+fn job(read: &str, write: &str, more: &str) -> String {
+    format!(
+        "job: load\nsteps:\n  - name: load\n    read: {{ {read} }}\n    write: {{ {write} }}\n    {more}\n"
+    )
+}
+
+async fn documents(database: &Database, order: &str) -> Vec<Document> {
+    let mut cursor = database.collection("c").find(doc! {}).sort(doc! { order: 1 }).await.unwrap();
+    let mut all = Vec::new();
+    while cursor.advance().await.unwrap() {
+        all.push(cursor.deserialize_current().unwrap());
+    }
+    all
+}
+
+async fn assert_numbers(database: &Database, last: i32) {
+    let numbers: Vec<_> = documents(database, "n").await.iter().map(|it| it.get_i32("n").unwrap()).collect();
+    assert_eq!(numbers, (1..=last).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn docstore_type_mapping() {
+    let Some((site, database)) = site().await else { return };
+    let case =
+        |name| fs::read_to_string(project_file(&format!("cases/docstore-type-mapping/{name}"))).unwrap();
+    site.write("in.csv", case("input.csv"));
+    let read = "csv: { path: in.csv, columns: { id: bigint, price: numeric, at: timestamptz, ok: boolean } }";
+    let job = |more| {
+        job(
+            read,
+            &format!("mongodb: {{ collection: c, upsert: [_id]{more} }}"),
+            "process: [{ rename: { id: _id } }]",
+        )
+    };
+    site.write("job.yaml", job(""));
+    site.cli("run job.yaml").await.exits(1).says("in.csv line 3").says("timestamps: truncate");
+    site.write("job.yaml", job(", timestamps: truncate"));
+    let parse = |line| Bson::try_from(serde_json::from_str::<serde_json::Value>(line).unwrap()).unwrap();
+    let text = case("expected.extjson");
+    let mut expected: Vec<_> = text.lines().map(|line| parse(line).as_document().unwrap().clone()).collect();
+    expected.sort_by_key(|it| it.get_i64("_id").unwrap());
+    for _ in 0..2 {
+        assert_eq!(site.cli("run job.yaml --again --json").await.exits(0).counts("load"), [3, 0, 3, 0]);
+        assert_eq!(documents(&database, "_id").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_corrected_file_leaves_nothing_doubled_or_stale() {
+    for (chunk, wrong) in [(100, 30), (10, 35)] {
+        let Some((site, database)) = site().await else { return };
+        database.create_collection("c").validator(doc! { "n": { "$ne": 0 } }).await.unwrap();
+        let read = "csv: { path: in.csv, columns: { n: integer } }";
+        site.write("job.yaml", job(read, "mongodb: { collection: c }", &format!("chunk: {chunk}")));
+        let line = |n: u64| if n == wrong { "0\n999".to_owned() } else { n.to_string() };
+        site.write("in.csv", csv("n", 38, line));
+        site.cli("run job.yaml").await.exits(1).says("validation");
+        site.write("in.csv", csv("n", 38, |n| n.to_string()));
+        assert_eq!(site.cli("run job.yaml --json").await.exits(0).counts("load"), [38, 0, 38, 0]);
+        assert_numbers(&database, 38).await;
+    }
+}
+
+#[tokio::test]
+async fn a_copy_between_collections_survives_a_kill() {
+    for (moment, id) in [("before_commit:3", ""), ("before_commit:3", "_id: text,"), ("after_commit:3", "")] {
+        let Some((site, database)) = site().await else { return };
+        database.collection("orders").insert_many((1..=200).map(|n| doc! { "n": n })).await.unwrap();
+        let read = format!("mongodb: {{ collection: orders, columns: {{ {id} n: integer }} }}");
+        site.write("job.yaml", job(&read, "mongodb: { collection: c }", "chunk: 20"));
+        let killed = Process::spawn(
+            site.command("run job.yaml --slots 1").env("BATCHLINE_FAULT", format!("{moment}:kill")),
+        );
+        assert_eq!(Output::of(&killed).await.says("fault fired").code, None);
+        site.until("SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'").await;
+        assert_eq!(site.cli("run job.yaml --json").await.exits(0).counts("load"), [200, 0, 200, 0]);
+        assert_numbers(&database, 200).await;
+    }
+}
