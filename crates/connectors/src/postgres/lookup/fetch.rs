@@ -73,7 +73,7 @@ impl Lookup {
             (0..keys.parts.len()).map(write).collect::<Vec<_>>().join(between)
         };
         let equal = |at: usize| {
-            format!("{} = wanted.k{at}::{}", columns.matched[at].of("found"), keys.parts[at].sql_type)
+            format!("{} = wanted.k{at}::{}", columns.matched[at].operand("found"), keys.parts[at].sql_type)
         };
         let items: Vec<_> = columns.taken.iter().map(|column| column.item("found")).collect();
         format!(

@@ -195,6 +195,12 @@ impl Selected {
         format!("{relation}.{}", identifier(&self.name))
     }
 
+    /// An operand of a comparison. The cast is for a domain over an enum, which has no operators.
+    pub fn operand(&self, relation: &str) -> String {
+        let column = self.of(relation);
+        if self.wire == Wire::Printed { format!("{column}::{}", self.sql_type) } else { column }
+    }
+
     /// The item of a select list that gives it in its wire form.
     pub fn item(&self, relation: &str) -> String {
         let column = self.of(relation);

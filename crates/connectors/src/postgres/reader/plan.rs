@@ -127,7 +127,7 @@ impl Plan {
     /// Compares the parts of `key` from number `first` on, as one row.
     pub fn compare(&self, operator: &str, key: &[String], first: usize) -> String {
         let parts = || self.key_columns(key.len()).zip(key).skip(first);
-        let columns = list(parts().map(|(column, _)| column.of(&self.relation)));
+        let columns = list(parts().map(|(column, _)| column.operand(&self.relation)));
         let values = list(parts().map(|(column, text)| format!("{}::{}", literal(text), column.sql_type)));
         format!("({columns}) {operator} ({values})")
     }

@@ -9,6 +9,7 @@ use super::{
 };
 
 const CHUNK_BYTES_MAX: u64 = 32 << 20;
+const NARROW_BYTES_MAX: u64 = 1024;
 
 /// The key at which the next chunk begins. `None` once only the rows with a null key are left.
 type Cursor = Option<Key>;
@@ -60,11 +61,11 @@ impl Reading<'_> {
                 return Ok((range, row.try_get::<i64, _>(ranges.parts)?.unsigned_abs()));
             }
         }
-        let count = format!("SELECT count(*) {} AND {}", self.from, self.plan.within(ranges, &range));
         // The server would look through all the rows of a key to find none between it and itself.
         if range.until.as_ref() == Some(&range.from) {
             return Ok((range, 0));
         }
+        let count = format!("SELECT count(*) {} AND {}", self.from, self.plan.within(ranges, &range));
         let rows: i64 = self.ask(&count).await?.ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
         Ok((range, rows.unsigned_abs()))
     }
@@ -76,7 +77,8 @@ impl Reading<'_> {
         let (key, texts) =
             (plan.key_list(&plan.relation, ranges.parts, ""), plan.key_texts("cut", ranges.parts));
         // Narrow rows need only be counted, which the index alone can do.
-        if ranges.row_bytes.is_some_and(|bytes| bytes.saturating_mul(rows) <= CHUNK_BYTES_MAX) {
+        if let Some(bytes @ 1..=NARROW_BYTES_MAX) = ranges.row_bytes {
+            let rows = rows.min(CHUNK_BYTES_MAX / bytes);
             return format!(
                 "SELECT {texts}, {rows}::bigint
                  FROM (SELECT {key} {from} AND {rest} ORDER BY {key} OFFSET {rows} LIMIT 1) cut"

@@ -110,7 +110,7 @@ async fn find_ranges(
 ) -> sqlx::Result<Option<Ranges>> {
     session.run(BY_INDEX).await?;
     let (relation, leading) = (&plan.relation, &plan.columns[plan.key[0]]);
-    let (column, unknown) = (leading.of(relation), format!("(SELECT NULL::{})", leading.sql_type));
+    let (column, unknown) = (leading.operand(relation), format!("(SELECT NULL::{})", leading.sql_type));
     let range = format!("{column} >= {unknown} AND {column} < {unknown}");
     if !Step::of(session, &plan.select(from, &range)).await?.walks_an_index() {
         return Ok(None);

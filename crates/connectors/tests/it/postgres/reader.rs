@@ -91,7 +91,7 @@ const NUMBERS: &str = "CREATE TABLE t (id int PRIMARY KEY, slot int NOT NULL UNI
 
 #[tokio::test]
 async fn any_chunk_size_gives_what_one_select_gives() {
-    let db = Db::new("CREATE TYPE mood AS ENUM ('sad', 'ok', 'a,''b')").await;
+    let db = Db::new("CREATE TYPE feel AS ENUM ('sad', 'ok', 'a,''b'); CREATE DOMAIN mood AS feel").await;
     let kinds: [(&str, &[&str]); 8] = [
         ("bigint", &["-9223372036854775808", "-1", "0", "7", "10", "9223372036854775807"]),
         ("text COLLATE \"en-x-icu\"", &["", "a", "A", "ä", "b", "B", "a b", "it''s", "\\", "NULL", "한"]),
@@ -238,6 +238,20 @@ async fn wide_rows_make_short_chunks() {
     {
         let split = Split::of(&db, options, strict()).await.unwrap();
         assert_eq!(split.chunks().iter().map(|chunk| chunk.rows).collect::<Vec<_>>(), counts);
+    }
+}
+
+#[tokio::test]
+async fn a_few_rows_of_a_large_table_are_read_without_walking_its_key() {
+    let db = Db::new(
+        "CREATE TABLE t AS SELECT i AS id, i % 1000 AS day FROM generate_series(1, 100000) i;
+         ALTER TABLE t ADD PRIMARY KEY (id); ANALYZE t",
+    )
+    .await;
+    for (condition, kinds, rows) in [("day = 7", "c", 100), ("day < 900", "rr", 90_000)] {
+        let split = Split::of(&db, &format!("{{ table: t, where: {condition} }}"), strict()).await.unwrap();
+        let counted: u64 = split.chunks().iter().map(|chunk| chunk.rows).sum();
+        assert_eq!((split.kinds().as_str(), counted), (kinds, rows));
     }
 }
 
