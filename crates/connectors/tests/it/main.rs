@@ -1,5 +1,6 @@
 mod csv;
 mod files;
+mod mongodb;
 mod postgres;
 mod range;
 mod stage;

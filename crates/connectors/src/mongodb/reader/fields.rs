@@ -49,6 +49,8 @@ impl Field {
     /// Appends the value's text and gives true, or gives false for null.
     pub fn render(&self, out: &mut String, document: &RawDocument, zone: &Zone) -> Result<bool, String> {
         match (self.find(document)?, self.ty) {
+            // Null is an id like any other.
+            (RawBsonRef::Null, None) if self.path == ["_id"] => out.push_str("null"),
             (RawBsonRef::Null | RawBsonRef::Undefined, _) => return Ok(false),
             (value, None) => out.push_str(&to_json(value)?),
             (value, Some(ty)) => render(out, value, ty, zone)?,

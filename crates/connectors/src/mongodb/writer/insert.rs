@@ -30,6 +30,12 @@ pub struct Intent {
     digests: Binary,
 }
 
+impl Intent {
+    pub fn is_derived(&self) -> bool {
+        self.digests.bytes.is_empty()
+    }
+}
+
 /// The first field of a document, which is `_id`, as its bytes.
 fn id_field(document: &[u8]) -> &[u8] {
     let first = RawDocument::from_bytes(document).ok().and_then(|it| it.iter_elements().next()?.ok());

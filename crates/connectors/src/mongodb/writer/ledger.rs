@@ -72,6 +72,12 @@ pub enum Claim {
     Committed(Receipt),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Sweep {
+    AtFence,
+    BeforeWriting,
+}
+
 fn beginning_with(prefix: &str) -> Document {
     doc! { "$gte": prefix, "$lt": format!("{prefix}~") }
 }
@@ -111,6 +117,7 @@ impl Ledger {
         };
         let held = self.held(record);
         held.undo(&claimed).await?;
+        held.forget(&claimed).await?;
         Ok(Claim::Fresh(held))
     }
 
@@ -119,7 +126,7 @@ impl Ledger {
             doc! { "q": { "_id": &self.scope }, "u": { "$max": { "epoch": self.epoch } }, "upsert": true };
         self.update(raise, durable()).await?;
         let records = format!("{}/record/", self.scope);
-        self.sweep(doc! { "_id": beginning_with(&records) }).await?;
+        self.sweep(doc! { "_id": beginning_with(&records) }, Sweep::AtFence).await?;
         let wanted =
             doc! { "_id": beginning_with(&records), "key": { "$in": keys }, "receipt": { "$ne": null } };
         let mut committed = self.find::<Record>(wanted).await?;
@@ -162,8 +169,8 @@ impl Ledger {
             .map_or(Ok(None), |reply| self.modified(reply))
     }
 
-    /// Takes over the uncommitted records that match, undoes their work and removes them.
-    async fn sweep(&self, mut filter: Document) -> Result<()> {
+    /// Takes over the uncommitted records that match, and undoes their work.
+    async fn sweep(&self, mut filter: Document, sweep: Sweep) -> Result<()> {
         filter.extend(doc! { "receipt": null, "epoch": { "$lte": self.epoch } });
         let mut taken = Vec::new();
         for record in self.find::<Record>(filter).await? {
@@ -171,8 +178,14 @@ impl Ledger {
         }
         for record in taken {
             let held = self.held(record.id.clone());
-            held.undo(&record).await?;
-            self.delete(held.filter()).await?;
+            let may_repeat = held.undo(&record).await?;
+            // A frozen attempt's insert may yet land, and under a new plan only a later fence would remove it.
+            if may_repeat && sweep == Sweep::AtFence {
+                held.release().await?;
+            } else {
+                held.forget(&record).await?;
+                self.delete(held.filter()).await?;
+            }
         }
         Ok(())
     }
@@ -228,7 +241,12 @@ impl Held {
         }
         let mut others = beginning_with(self.record.trim_end_matches(|letter| letter != '/'));
         others.insert("$ne", &self.record);
-        self.ledger.sweep(doc! { "_id": others, "first": { "$lte": last }, "last": { "$gte": first } }).await
+        self.ledger
+            .sweep(
+                doc! { "_id": others, "first": { "$lte": last }, "last": { "$gte": first } },
+                Sweep::BeforeWriting,
+            )
+            .await
     }
 
     /// Takes a lease, and gives the start of a durable, unordered command on the target that others can wait for.
@@ -294,16 +312,26 @@ impl Held {
         self.ledger.delete(doc! { "_id": beginning_with(&intents_of(&self.record, writer)) }).await
     }
 
-    async fn undo(&self, record: &Record) -> Result<()> {
+    /// Gives whether it can safely be done again later, which holds for ids that no other chunk can use.
+    async fn undo(&self, record: &Record) -> Result<bool> {
         if record.writers.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         self.outwait().await?;
+        let mut may_repeat = true;
         for writer in &record.writers {
             let intents = doc! { "_id": beginning_with(&intents_of(&self.record, writer)) };
             for intent in self.ledger.find::<Intent>(intents).await? {
                 insert::undo(self, &intent).await?;
+                may_repeat &= intent.is_derived();
             }
+        }
+        Ok(may_repeat)
+    }
+
+    async fn forget(&self, record: &Record) -> Result<()> {
+        if record.writers.is_empty() {
+            return Ok(());
         }
         let clear = doc! { "q": self.filter(), "u": { "$unset": { "writers": true, "lease": true } } };
         if !self.ledger.update(clear, quick()).await? {

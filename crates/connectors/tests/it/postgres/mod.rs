@@ -1,6 +1,6 @@
 mod bad_rows;
 mod codec;
-mod fixture;
+pub mod fixture;
 mod lookup;
 mod once;
 mod open;
