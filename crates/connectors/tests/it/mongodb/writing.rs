@@ -82,7 +82,7 @@ async fn a_refused_document_is_one_bad_row() {
 async fn an_upsert_keeps_other_fields_and_the_last_row_wins() {
     let Some(docs) = Docs::new().await else { return };
     docs.unique_index("k").await;
-    docs.c().insert_one(doc! { "k": "a", "v": "old", "other": "kept" }).await.unwrap();
+    docs.c().insert_one(doc! { "_id": 1, "k": "a", "v": "old", "other": "kept" }).await.unwrap();
     let written = rows([("k", text(["a", "b", "~", "a", "b"])), ("v", text(1..=5))]);
     assert_eq!(origins(&load(&docs, "upsert: [k]", &written).await), [2]);
     assert_eq!([docs.show("v").await, docs.show("other").await], ["4 5", "kept -"]);
