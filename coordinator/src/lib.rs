@@ -7,6 +7,7 @@ mod definitions;
 mod duties;
 mod error;
 mod launch;
+mod limits;
 mod log;
 mod phase;
 mod replay;
@@ -15,9 +16,12 @@ mod store;
 mod turn;
 mod view;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use batchline_model::{Failure, Located, Scope};
+use batchline_model::{Failure, Limit, Located, Scope};
 use batchline_queue::Queue;
 pub use phase::Phase;
 pub use service::{serve, serve_probes};
@@ -52,6 +56,7 @@ pub struct Coordinator {
     turns_changed: Notify,
     execution_ended: Notify,
     executions_changed: broadcast::Sender<i64>,
+    lines: limits::pace::Lines,
     broker_trouble: Mutex<Option<String>>,
     stopping: CancellationToken,
 }
@@ -74,11 +79,17 @@ impl Coordinator {
             turns_changed: Notify::new(),
             execution_ended: Notify::new(),
             executions_changed: broadcast::Sender::new(CHANGES_BUFFERED),
+            lines: Default::default(),
             broker_trouble: Mutex::default(),
             stopping: CancellationToken::new(),
         });
         duties::end_orphans(&coordinator).await.map_err(|error| error.0)?;
         Ok(coordinator)
+    }
+
+    /// Stores the limits of this coordinator's resources file. Workers bring those of their own.
+    pub async fn declare(&self, declared: &BTreeMap<String, Limit>) -> Result<(), Failure> {
+        limits::declare(self, declared).await.map_err(|error| error.0)
     }
 
     pub async fn start_duties(self: &Arc<Self>) -> Result<(), Failure> {

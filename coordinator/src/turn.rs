@@ -33,7 +33,7 @@ pub async fn await_turn(
         db.commit().await?;
         coordinator.turns_changed.notify_waiters();
     }
-    let began = Instant::now();
+    let (began, mut is_parked) = (Instant::now(), false);
     loop {
         let changed = coordinator.turns_changed.notified();
         let earlier = {
@@ -41,7 +41,15 @@ pub async fn await_turn(
             let task = tasks::owned(&mut db, attempt).await?;
             tasks::earlier(&mut db, &task).await?
         };
-        match decide(span, &earlier) {
+        let turn = decide(span, &earlier);
+        // A wait that is over at the next look is not worth a write.
+        if began.elapsed() > POLL && is_parked == (turn == Turn::Go) {
+            is_parked = !is_parked;
+            let mut db = coordinator.repository.begin_redoable().await?;
+            tasks::park(&mut db, attempt, is_parked).await?;
+            db.commit().await?;
+        }
+        match turn {
             Turn::Go => return Ok(true),
             Turn::Wait(patience) if began.elapsed() >= patience || coordinator.stopping.is_cancelled() => {
                 return Ok(false);

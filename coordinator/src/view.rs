@@ -6,6 +6,7 @@ use batchline_proto::{self as proto, Field};
 use crate::{
     Coordinator,
     error::Result,
+    limits,
     store::{
         Db,
         executions::{self, Execution},
@@ -29,6 +30,7 @@ pub async fn get(coordinator: &Coordinator, id: i64) -> Result<proto::Execution>
     }
     for step in steps.iter().filter(|step| step.status == StepStatus::Running) {
         let mut waits = tasks::waits(&mut db, step.id).await?;
+        waits.extend(limits::waits(&mut db, &step.uses).await?);
         if !workers::any_in(&mut db, execution.scope, &step.pool).await? {
             waits.push(format!("a worker in pool `{}`", step.pool));
         }

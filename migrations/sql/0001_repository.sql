@@ -76,6 +76,9 @@ CREATE TABLE step_executions (
     pool        text NOT NULL,
     scope       bigint NOT NULL,
     concurrency integer,
+    -- The named resources whose limits bind its tasks, and those among them that bind its splitters.
+    uses        text[] NOT NULL DEFAULT '{}',
+    reader_uses text[] NOT NULL DEFAULT '{}',
     ordered     boolean NOT NULL DEFAULT false,
     bound       text NOT NULL,
     status      text NOT NULL,
@@ -105,6 +108,8 @@ CREATE TABLE partitions (
     spec     text NOT NULL,
     cursor   text,
     next_cut bigint NOT NULL DEFAULT 0,
+    -- Chunks past `next_cut` that are stored, but count only once a cursor follows them.
+    held     bigint NOT NULL DEFAULT 0,
     split    boolean NOT NULL DEFAULT false
 );
 CREATE INDEX partitions_of_run ON partitions (step_run, id);
@@ -117,12 +122,18 @@ CREATE TABLE chunks (
     place     text NOT NULL,
     bounds    text NOT NULL,
     rows      bigint NOT NULL,
-    -- Null until it has committed.
+    -- Its records, compressed, until it has committed.
+    carried   bytea,
+    -- For a piece of a chunk that was too large for a limit, that chunk.
+    whole     bigint,
+    -- Some of the step's writers have committed it, so it must stay as it is.
+    begun     boolean NOT NULL DEFAULT false,
+    -- Null until it has committed, or has been divided into pieces.
     written   bigint,
     -- The rows of a stage, already compressed.
     output    bytea
 );
-ALTER TABLE chunks ALTER output SET STORAGE EXTERNAL;
+ALTER TABLE chunks ALTER output SET STORAGE EXTERNAL, ALTER carried SET STORAGE EXTERNAL;
 CREATE INDEX chunks_in_order ON chunks (step_run, position);
 
 -- Only what is still to do, and what failed in a step that has not yet ended. Also the outbox.
@@ -147,6 +158,10 @@ CREATE TABLE tasks (
     worker         uuid,
     worker_name    text,
     lease_until    timestamptz,
+    -- An attempt has ended in a way that leaves a commit possible.
+    in_doubt       boolean NOT NULL DEFAULT false,
+    -- It holds a slot only to wait for its turn, or for a limit.
+    parked         boolean NOT NULL DEFAULT false,
     key_low        bigint,
     key_high       bigint,
     CONSTRAINT leased_only_while_running CHECK ((state = 'running') = (lease_until IS NOT NULL))
@@ -185,5 +200,22 @@ CREATE TABLE workers (
     stream  uuid NOT NULL,
     seen_at timestamptz NOT NULL,
     -- Set when that stream breaks. From then on its leases are void, unless it comes back first.
-    dead_at timestamptz
+    dead_at timestamptz,
+    limits  text NOT NULL
 ) WITH (fillfactor = 50);
+
+-- Shared by every scope. The stricter of the first two limits holds, except where the third speaks.
+CREATE TABLE limits (
+    resource         text PRIMARY KEY,
+    by_workers       text NOT NULL DEFAULT '{}',
+    by_coordinator   text NOT NULL DEFAULT '{}',
+    by_command       text NOT NULL DEFAULT '{}',
+    -- When what has been granted so far is paid off.
+    rows_paid_at     timestamptz NOT NULL DEFAULT '-infinity',
+    requests_paid_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- What the probes allow, and the last objection.
+    share            float8 NOT NULL DEFAULT 1,
+    objection        text,
+    probed_at        timestamptz NOT NULL DEFAULT '-infinity',
+    read_at          timestamptz NOT NULL DEFAULT '-infinity'
+) WITH (fillfactor = 10);

@@ -80,3 +80,25 @@ pub fn from_document<T: DeserializeOwned>(text: &str) -> model::Result<T> {
             .advise("run the same version of Batchline on coordinators and workers")
     })
 }
+
+impl From<batchline_model::Limit> for crate::Limit {
+    fn from(limit: batchline_model::Limit) -> Self {
+        crate::Limit {
+            rows: limit.rows.map(String::from),
+            requests: limit.requests.map(String::from),
+            concurrency: limit.concurrency.map(String::from),
+        }
+    }
+}
+
+impl TryFrom<crate::Limit> for batchline_model::Limit {
+    type Error = String;
+
+    fn try_from(limit: crate::Limit) -> Result<Self, String> {
+        Ok(batchline_model::Limit {
+            rows: limit.rows.map(TryInto::try_into).transpose()?,
+            requests: limit.requests.map(TryInto::try_into).transpose()?,
+            concurrency: limit.concurrency.map(TryInto::try_into).transpose()?,
+        })
+    }
+}

@@ -18,7 +18,7 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
-use crate::{MESSAGE_BYTES_MAX, jobs_client::JobsClient, work_client::WorkClient};
+use crate::{MESSAGE_BYTES_MAX, admin_client::AdminClient, jobs_client::JobsClient, work_client::WorkClient};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_EVERY: Duration = Duration::from_secs(2);
@@ -93,6 +93,17 @@ impl Link {
     {
         self.call(patience, |way| call(WorkClient::new(way).max_decoding_message_size(MESSAGE_BYTES_MAX)))
             .await
+    }
+
+    pub async fn admin<T, F>(
+        &self,
+        patience: Duration,
+        call: impl Fn(AdminClient<Transport>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        self.call(patience, |way| call(AdminClient::new(way))).await
     }
 
     /// Fails as transient only once every coordinator has been tried, and `patience` is spent.

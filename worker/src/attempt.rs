@@ -7,7 +7,7 @@ use batchline_model::OnShutdown;
 use batchline_proto::{
     Assignment, Attempt, ClaimRequest, Empty, Link, ReportRequest,
     assignment::Kind as TaskKind,
-    report_request::{Committed, Outcome},
+    report_request::{Committed, Outcome, Released},
     to_document,
 };
 use tokio::runtime::Handle;
@@ -19,16 +19,19 @@ use crate::{
     control, faults,
     heartbeat::Lease,
     host::EngineHost,
+    limits::Limits,
     split,
 };
 
 pub const DONE: Outcome = Outcome::Done(Empty {});
-pub const RELEASED: Outcome = Outcome::Released(Empty {});
+pub const RELEASED: Outcome = Outcome::Released(Released { in_doubt: false });
+const CUT_SHORT: Outcome = Outcome::Released(Released { in_doubt: true });
 
 /// What the code for each kind of task works with.
 pub struct Task<'a> {
     pub link: &'a Link,
     pub lease: &'a Lease,
+    pub limits: &'a Limits,
     pub assignment: &'a Assignment,
     pub prepared: &'a Prepared,
     pub cx: Cx,
@@ -97,7 +100,7 @@ async fn on_own_thread(
         let mut committed = Vec::new();
         let work =
             lease.abort.run_until_cancelled(perform(&worker, &lease, &assignment, claim, &mut committed));
-        let outcome = Handle::current().block_on(work).unwrap_or(Ok(RELEASED));
+        let outcome = Handle::current().block_on(work).unwrap_or(Ok(CUT_SHORT));
         (committed, outcome)
     });
     let panicked = |error| (Vec::new(), Err(Failure::lost(format!("the worker hit a bug: {error}"))));
@@ -129,13 +132,14 @@ async fn perform(
         claim,
         tag: host.tag(claim),
         scope: prepared.scope.clone(),
-        chunk_rows: assignment.chunk_rows as usize,
+        chunk_rows: chunk_rows(assignment, &worker.limits, &prepared),
         skip_limit: prepared.skip_limit,
         chunk: 0,
         identity: None,
         host: Arc::new(host),
     };
-    let mut task = Task { link, lease, assignment, prepared: &prepared, cx, committed };
+    let mut task =
+        Task { link, lease, limits: &worker.limits, assignment, prepared: &prepared, cx, committed };
     let work = async {
         match kind {
             TaskKind::Open => control::open(&mut task).await,
@@ -153,11 +157,17 @@ async fn perform(
         TaskKind::Chunk | TaskKind::Call => prepared.step.on_shutdown == OnShutdown::Finish,
         _ => kind == TaskKind::Close,
     };
-    if may_finish {
-        work.await
-    } else {
-        lease.wind_down.run_until_cancelled(work).await.unwrap_or(Ok(RELEASED))
-    }
+    let outcome = match may_finish {
+        true => work.await,
+        false => lease.wind_down.run_until_cancelled(work).await.unwrap_or(Ok(CUT_SHORT)),
+    };
+    worker.limits.rest(&prepared.uses.all).await;
+    outcome
+}
+
+/// What the step asks for, or less where that fits its resources' limits.
+pub fn chunk_rows(assignment: &Assignment, limits: &Limits, prepared: &Prepared) -> usize {
+    limits.strictest(&prepared.uses.all).chunk_rows().min(assignment.chunk_rows as usize)
 }
 
 async fn report(link: &Link, lease: &Lease, committed: Vec<Committed>, outcome: Outcome) -> Result<()> {

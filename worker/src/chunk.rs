@@ -1,20 +1,26 @@
 //! One chunk: read, process, await its turn, write, reserve its skips, commit.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
 
 use batchline_api::{
-    BadRow, Begun, Failure, Json, Key, Kind, Progress, Read, Receipt, Result, Rows, Sifted, Tally,
+    BadRow, Begun, Cx, Failure, Json, Key, Kind, Progress, Read, Receipt, Result, Rows, Sifted, Sink, Tally,
 };
 use batchline_proto::{
-    AwaitTurnRequest, Chunk, ReserveSkipsRequest, await_turn_request::KeySpan, from_document,
-    report_request::Outcome,
+    AwaitTurnRequest, Chunk, ReserveSkipsRequest,
+    await_turn_request::KeySpan,
+    from_document,
+    report_request::{Divided, Outcome},
 };
 
 use crate::{
     PATIENCE,
     attempt::{DONE, RELEASED, Task},
     faults::{self, Moment},
-    records,
+    pieces, records,
 };
 
 /// A run of neighbours is given back after this, so that its counts show and other jobs get the slot.
@@ -24,12 +30,14 @@ const FAILED_ROWS_KEPT: u64 = 100;
 
 /// A chunk that is ready to be written.
 struct Processed {
-    read: Read,
     rows: Rows,
     /// What each row adds to the totals.
     arguments: Rows,
     bad: Vec<BadRow>,
 }
+
+/// With the bytes that the repository is to keep.
+type Committed = (Receipt, Option<Vec<u8>>);
 
 pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
     let (assignment, mut slice_began) = (task.assignment, Instant::now());
@@ -42,39 +50,83 @@ pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
         let placed =
             |failure: Failure| if failure.kind == Kind::Invalid { failure } else { failure.at(&chunk.place) };
         match run(task, &spec, chunk, needs_turn, &mut slice_began).await.map_err(placed)? {
-            Some((receipt, output)) => task.record(chunk.key, &receipt, output),
-            None => return Ok(RELEASED),
+            ControlFlow::Continue((receipt, output)) => task.record(chunk.key, &receipt, output),
+            ControlFlow::Break(outcome) => return Ok(outcome),
         }
     }
     Ok(DONE)
 }
 
-/// `None` if its turn did not come.
+/// Breaks off if its turn did not come, or if it is too large for a limit.
 async fn run(
-    task: &Task<'_>,
+    task: &mut Task<'_>,
     spec: &Json,
     chunk: &Chunk,
     needs_turn: bool,
     slice_began: &mut Instant,
-) -> Result<Option<(Receipt, Option<Vec<u8>>)>> {
+) -> Result<ControlFlow<Outcome, Committed>> {
+    let uses = &task.prepared.uses;
     faults::pass(Moment::BeforeRead { place: &chunk.place });
+    (task.cx.chunk, task.cx.identity) = (chunk.whole.unwrap_or(chunk.key), None);
+    if !task
+        .pace(if chunk.carried.is_some() { &uses.at_unpack } else { &uses.at_read }, chunk.rows, 1)
+        .await?
+    {
+        return Ok(ControlFlow::Break(RELEASED));
+    }
     let began = Instant::now();
-    let processed = task.timed(Duration::ZERO, process(task, spec, chunk)).await?;
+    let read = task.timed(Duration::ZERO, read(task, spec, chunk)).await?;
+    task.cx.identity = read.identity.clone();
+    if let Some(divided) = divide(task, chunk, &read)? {
+        return Ok(ControlFlow::Break(divided));
+    }
+    let processed = task.timed(began.elapsed(), process(task, &read)).await?;
     let spent = began.elapsed();
     if needs_turn && !await_turn(task, &processed.rows).await? {
-        return Ok(None);
+        return Ok(ControlFlow::Break(RELEASED));
     }
     // If the wait counted, each turn would commit one chunk and send every waiter back to the queue.
     *slice_began += began.elapsed() - spent;
-    task.timed(spent, write(task, chunk.key, processed)).await.map(Some)
+    // The limit may have been lowered meanwhile.
+    if let Some(divided) = divide(task, chunk, &read)? {
+        return Ok(ControlFlow::Break(divided));
+    }
+    // A resource that is also read has carried the rows that were filtered out, too.
+    let rows = if uses.reader.is_disjoint(&uses.at_write) { processed.rows.len() } else { read.rows.len() };
+    if !task.pace(&uses.at_write, rows as u64, 1).await? {
+        return Ok(ControlFlow::Break(RELEASED));
+    }
+    task.timed(spent, write(task, chunk.key, &read, processed)).await.map(ControlFlow::Continue)
 }
 
-async fn process(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Processed> {
+async fn read(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Read> {
+    let (cx, source) = (&task.cx, &task.prepared.pipeline()?.source);
+    if task.prepared.is_replay {
+        return records::restore(cx, from_document(&chunk.bounds_json)?);
+    }
+    let bounds = from_document(&chunk.bounds_json)?;
+    match chunk.carried.as_deref().map(pieces::decompress).transpose()? {
+        Some(bytes) if chunk.whole.is_some() => pieces::unpack(&bytes),
+        Some(bytes) => source.unpack(cx, spec, &bounds, bytes),
+        None => source.read(cx, spec, &bounds).await,
+    }
+}
+
+/// Only a chunk of which nothing can have been committed may be replaced. A replay's is tied to its rejects.
+fn divide(task: &Task<'_>, chunk: &Chunk, read: &Read) -> Result<Option<Outcome>> {
+    let limit = task.limits.strictest(&task.prepared.uses.at_write);
+    if !limit.is_oversize(read.rows.len())
+        || task.assignment.in_doubt
+        || chunk.committed
+        || task.prepared.is_replay
+    {
+        return Ok(None);
+    }
+    Ok(Some(Outcome::Divided(Divided { key: chunk.key, pieces: pieces::divide(read, limit.chunk_rows())? })))
+}
+
+async fn process(task: &Task<'_>, read: &Read) -> Result<Processed> {
     let (cx, pipeline) = (&task.cx, task.prepared.pipeline()?);
-    let read = match task.prepared.is_replay {
-        true => records::restore(cx, from_document(&chunk.bounds_json)?)?,
-        false => pipeline.source.read(cx, spec, &from_document(&chunk.bounds_json)?).await?,
-    };
     let Sifted { rows, mut bad } = pipeline.process(cx, read.rows.clone()).await?;
     let arguments = pipeline.totals.arguments(cx, &rows)?;
     let mut rows = rows.without(&arguments.bad)?;
@@ -85,13 +137,13 @@ async fn process(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Processe
     if let Some(fatal) = usize::try_from(cx.skip_limit).ok().and_then(|limit| bad.get(limit)) {
         rows = rows.slice(0, rows.origin.values().partition_point(|origin| *origin < fatal.origin));
     }
-    Ok(Processed { read, rows, arguments: arguments.rows, bad })
+    Ok(Processed { rows, arguments: arguments.rows, bad })
 }
 
 async fn await_turn(task: &Task<'_>, rows: &Rows) -> Result<bool> {
     // A span speaks for its whole task, and lets it pass others, which `ordered: true` forbids.
     let span = match (task.assignment.chunks.len(), task.prepared.step.ordered) {
-        (1, None) => task.prepared.pipeline()?.sink.key_span(&task.cx, rows).await?,
+        (1, None) => task.prepared.pipeline()?.writers.key_span(&task.cx, rows).await?,
         _ => None,
     };
     let request =
@@ -100,29 +152,69 @@ async fn await_turn(task: &Task<'_>, rows: &Rows) -> Result<bool> {
     Ok(task.lease.wind_down.run_until_cancelled(asked).await.transpose()?.is_some_and(|reply| reply.granted))
 }
 
-async fn write(task: &Task<'_>, key: Key, chunk: Processed) -> Result<(Receipt, Option<Vec<u8>>)> {
+async fn write(task: &Task<'_>, key: Key, read: &Read, mut chunk: Processed) -> Result<Committed> {
     let (cx, pipeline) = (&task.cx, task.prepared.pipeline()?);
-    let Processed { read, rows, arguments, mut bad } = chunk;
+    for (sink, own) in pipeline.writers.earlier(cx) {
+        let onward = |_: &Processed, refused: &[BadRow]| {
+            let refused = refused.iter().map(|row| (cx.row_id(row.origin), row.reason.clone())).collect();
+            Ok((Tally::default(), Progress::Onward { refused }))
+        };
+        let (receipt, _) = commit(task, (&*sink.value, &own), key, read, &chunk, onward).await?;
+        // Taken from the receipt, which may be another attempt's.
+        if let Progress::Onward { refused } = receipt.progress {
+            let refused: HashMap<_, _> = refused.into_iter().collect();
+            let again = |origin: &u32| {
+                Some(BadRow { origin: *origin, reason: refused.get(&cx.row_id(*origin))?.clone() })
+            };
+            if !refused.is_empty() {
+                chunk.refuse(&chunk.rows.origin.values().iter().filter_map(again).collect::<Vec<_>>())?;
+            }
+        }
+    }
+    let done = |chunk: &Processed, refused: &[BadRow]| {
+        let (read, written) = (read.rows.len() + read.unreadable.len(), chunk.rows.len() - refused.len());
+        let skipped = chunk.bad.len() + refused.len();
+        let tally = Tally {
+            read: read as u64,
+            filtered: (read - written - skipped) as u64,
+            written: written as u64,
+            skipped: skipped as u64,
+            totals: pipeline.totals.fold(cx, &chunk.arguments.without(refused)?)?,
+        };
+        Ok((tally, Progress::Done))
+    };
+    commit(task, (&*pipeline.writers.last.value, cx), key, read, &chunk, done).await
+}
+
+impl Processed {
+    fn refuse(&mut self, refused: &[BadRow]) -> Result<()> {
+        (self.rows, self.arguments) = (self.rows.without(refused)?, self.arguments.without(refused)?);
+        self.bad.extend_from_slice(refused);
+        Ok(())
+    }
+}
+
+/// One writer's transaction. `account` makes the receipt from the rows that the writer refused.
+async fn commit(
+    task: &Task<'_>,
+    (sink, cx): (&dyn Sink, &Cx),
+    key: Key,
+    read: &Read,
+    chunk: &Processed,
+    account: impl FnOnce(&Processed, &[BadRow]) -> Result<(Tally, Progress)>,
+) -> Result<Committed> {
     faults::pass(Moment::BeforeBegin);
-    let mut write = match pipeline.sink.begin(cx, key).await? {
+    let mut write = match sink.begin(cx, key).await? {
         Begun::Fresh(write) => write,
         Begun::Committed(receipt) => return Ok((*receipt, None)),
     };
-    let refused = write.write(cx, &rows).await?;
-    let (read_count, written) = (read.rows.len() + read.unreadable.len(), rows.len() - refused.len());
-    let arguments = arguments.without(&refused)?;
-    bad.extend(refused);
-    let tally = Tally {
-        read: read_count as u64,
-        filtered: (read_count - written - bad.len()) as u64,
-        written: written as u64,
-        skipped: bad.len() as u64,
-        totals: pipeline.totals.fold(cx, &arguments)?,
-    };
+    let refused = write.write(cx, &chunk.rows).await?;
+    let (tally, progress) = account(chunk, &refused)?;
+    let bad = [chunk.bad.clone(), refused].concat();
     if !bad.is_empty() {
-        reserve_skips(task, key, &read, bad).await?;
+        reserve_skips(task, key, read, bad).await?;
     }
-    let receipt = Receipt { claim: cx.claim, tally, progress: Progress::Done };
+    let receipt = Receipt { claim: cx.claim, tally, progress };
     faults::pass(Moment::BeforeCommit);
     let output = write.commit(cx, &receipt).await?;
     faults::pass(Moment::AfterCommit);

@@ -1,19 +1,19 @@
 //! Builds a step's components from the job's text.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
 
 use batchline_api::{
-    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Sink, Source, Target, Tasklet, Terms, Totals,
+    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Source, Target, Tasklet, Terms, Totals,
 };
-use batchline_model::{Job, Known, Located, Step, Work};
+use batchline_model::{Component, Job, Known, Located, Step, Uses, Work};
 use batchline_proto::{
     Assignment, GetStepRequest, StepDefinition, from_document, report_request::Checked, to_document,
 };
 
-use crate::{Options, PATIENCE, locked};
+use crate::{Options, PATIENCE, locked, writers::Writers};
 
 const STEPS_KEPT_MAX: usize = 256;
 
@@ -21,7 +21,7 @@ pub struct Pipeline {
     pub source: Located<Box<dyn Source>>,
     processors: Vec<Located<Box<dyn Processor>>>,
     pub totals: Box<dyn Totals>,
-    pub sink: Located<Box<dyn Sink>>,
+    pub writers: Writers,
 }
 
 impl Pipeline {
@@ -43,45 +43,86 @@ pub enum Components {
     Tasklet(Located<Box<dyn Tasklet>>),
 }
 
+/// The named resources of a step, by the moment at which each is charged. A row counts once on each.
+#[derive(Default)]
+pub struct Used {
+    pub all: BTreeSet<String>,
+    pub reader: BTreeSet<String>,
+    /// The writers', or the tasklet's.
+    pub at_write: BTreeSet<String>,
+    pub at_read: BTreeSet<String>,
+    /// Those of `at_read` that a carried chunk still uses.
+    pub at_unpack: BTreeSet<String>,
+}
+
+impl Used {
+    fn new(reader: BTreeSet<String>, processors: &BTreeSet<String>, at_write: BTreeSet<String>) -> Used {
+        let (at_read, at_unpack) = (&(&reader | processors) - &at_write, processors - &at_write);
+        Used { all: &at_read | &at_write, reader, at_write, at_read, at_unpack }
+    }
+
+    /// The job has the last word on order and on chunk size.
+    pub fn agreed(&self, terms: Terms, step: &Step) -> Terms {
+        Terms {
+            ordered: step.ordered.unwrap_or(terms.ordered),
+            chunk_rows: step.chunk.unwrap_or(terms.chunk_rows),
+            uses: Uses { reader: self.reader.clone(), all: self.all.clone() },
+            ..terms
+        }
+    }
+}
+
 impl Components {
-    fn build(options: &Options, step: &Step, known: Option<&Known>) -> Result<Components> {
-        let (registry, setup) = (&options.registry, &Setup { resources: &options.resources, known });
+    fn build(options: &Options, step: &Step, known: Option<&Known>) -> Result<(Components, Used)> {
+        let (registry, resources) = (&options.registry, &*options.resources);
         Ok(match &step.work {
-            Work::Tasklet(it) => {
-                Components::Tasklet(Located { value: registry.tasklet(it, setup)?, line: it.line })
+            Work::Tasklet(tasklet) => {
+                let (tasklet, used) = resources.noting(|resources| {
+                    located(tasklet, registry.tasklet(tasklet, &Setup { resources, known }))
+                });
+                (Components::Tasklet(tasklet?), Used::new(BTreeSet::new(), &BTreeSet::new(), used))
             }
-            Work::Chunks { read, process, write } => Components::Chunks(Pipeline {
-                source: Located { value: registry.reader(read, setup)?, line: read.line },
-                processors: (process.iter())
-                    .map(|it| Ok(Located { value: registry.processor(it, setup)?, line: it.line }))
-                    .collect::<Result<_>>()?,
-                totals: registry.language.totals(&step.totals, setup)?,
-                sink: Located { value: registry.writer(write, setup)?, line: write.line },
-            }),
+            Work::Chunks { read, process, write } => {
+                let (source, by_reader) = resources
+                    .noting(|resources| located(read, registry.reader(read, &Setup { resources, known })));
+                let (processors, by_processors) = resources.noting(|resources| {
+                    let build = |it| located(it, registry.processor(it, &Setup { resources, known }));
+                    process.iter().map(build).collect::<Result<_>>()
+                });
+                let (sinks, by_writers) = resources.noting(|resources| {
+                    let build = |it| located(it, registry.writer(it, &Setup { resources, known }));
+                    write.iter().map(build).collect::<Result<_>>()
+                });
+                let pipeline = Pipeline {
+                    source: source?,
+                    processors: processors?,
+                    totals: registry.language.totals(&step.totals, &Setup { resources, known })?,
+                    writers: Writers::new(sinks?)?,
+                };
+                (Components::Chunks(pipeline), Used::new(by_reader, &by_processors, by_writers))
+            }
         })
     }
 
     pub fn target(&self) -> Located<&dyn Target> {
         match self {
-            Components::Chunks(Pipeline { sink, .. }) => Located { value: &*sink.value, line: sink.line },
+            Components::Chunks(Pipeline { writers, .. }) => {
+                Located { value: writers, line: writers.last.line }
+            }
             Components::Tasklet(tasklet) => Located { value: &*tasklet.value, line: tasklet.line },
         }
     }
 }
 
-/// The job has the last word on order and on chunk size.
-pub fn agreed(terms: Terms, step: &Step) -> Terms {
-    Terms {
-        ordered: step.ordered.unwrap_or(terms.ordered),
-        chunk_rows: step.chunk.unwrap_or(terms.chunk_rows),
-        ..terms
-    }
+fn located<T>(component: &Component, built: Result<T>) -> Result<Located<T>> {
+    Ok(Located { value: built?, line: component.line })
 }
 
 /// A step execution, ready for any of its tasks.
 pub struct Prepared {
     pub step: Step,
     pub components: Components,
+    pub uses: Used,
     pub scope: Arc<Scope>,
     pub repository: String,
     pub skip_limit: u64,
@@ -111,8 +152,10 @@ impl Cache {
         let index = job.step_index(definition.step())?;
         let step = job.steps.swap_remove(index);
         let values = from_document(&definition.values_json)?;
+        let (components, uses) = Components::build(options, &step, None)?;
         let prepared = Arc::new(Prepared {
-            components: Components::build(options, &step, None)?,
+            components,
+            uses,
             step,
             scope: Arc::new(Scope { values, zone: job.timezone, now: definition.now_micros }),
             repository: definition.repository,
@@ -148,7 +191,7 @@ pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked
     for index in ours {
         let step = &job.steps[index];
         let before = job.known_to(index, false, |other| hands_on[other].clone());
-        let components = Components::build(options, step, Some(&before))?;
+        let (components, uses) = Components::build(options, step, Some(&before))?;
         if let Components::Tasklet(tasklet) = &components {
             hands_on[index] = tasklet.hands_on();
         }
@@ -163,7 +206,9 @@ pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked
                 .check_condition(condition, &setup)
                 .map_err(|it| it.on_line(condition.line))?;
         }
-        checked.terms_json.insert(step.name.clone(), to_document(&agreed(components.target().terms(), step)));
+        checked
+            .terms_json
+            .insert(step.name.clone(), to_document(&uses.agreed(components.target().terms(), step)));
     }
     Ok(checked)
 }

@@ -12,8 +12,8 @@ use batchline_proto::{
 
 use crate::{
     PATIENCE,
-    attempt::{DONE, Task},
-    components::{Components, agreed},
+    attempt::{DONE, RELEASED, Task},
+    components::Components,
     faults,
 };
 
@@ -45,7 +45,7 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
     }
     fence(task, &target).await?;
     Ok(Outcome::Opened(Opened {
-        terms_json: to_document(&agreed(terms, &prepared.step)),
+        terms_json: to_document(&prepared.uses.agreed(terms, &prepared.step)),
         partitions: survey.partitions.into_iter().map(wire_partition).collect(),
         rows_estimate: survey.rows_estimate,
         tally_json: to_document(&tally),
@@ -74,12 +74,16 @@ pub async fn call(task: &mut Task<'_>) -> Result<Outcome> {
     else {
         return Err(Failure::fatal("a call was given to a step that is not a tasklet"));
     };
+    let used = &task.prepared.uses.all;
+    if !task.pace(used, 0, 1).await? {
+        return Ok(RELEASED);
+    }
     let state = task.assignment.cursor_json.as_deref().map(from_document).transpose()?;
     let receipt = task.timed(Duration::ZERO, tasklet.call(&task.cx, key, state)).await;
     let receipt = receipt.map_err(|it| it.on_line(tasklet.line))?;
     faults::pass(faults::Moment::AfterCommit);
     task.record(key, &receipt, None);
-    Ok(DONE)
+    task.pay(used, receipt.tally.written).await.map(|()| DONE)
 }
 
 /// At a restart, holds each partition's stored plan against the input as it is now.

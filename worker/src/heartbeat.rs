@@ -7,7 +7,7 @@ use std::{
 };
 
 use batchline_api::{Kind, Result};
-use batchline_proto::{Attempt, Beat, Failure, Orders, beat, is_passing};
+use batchline_proto::{Attempt, Beat, Failure, Orders, beat, is_passing, to_document};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -56,7 +56,11 @@ fn current(worker: &Worker) -> Beat {
         attempt: Some(lease.attempt.clone()),
         waiting_for: locked(&lease.waiting_for).clone(),
     };
+    let (resources, declared) = (&worker.options.resources, worker.options.resources.limits());
     Beat {
+        limits_json: to_document(&declared),
+        probed: declared.into_keys().filter(|name| !resources.probes(name).is_empty()).collect(),
+        readings: worker.limits.take_readings(),
         worker: worker.id.to_string(),
         worker_name: worker.options.name.clone(),
         pool: worker.options.pool.clone(),
@@ -105,7 +109,10 @@ async fn attend(worker: &Worker, ended: &CancellationToken, is_lost: &mut bool) 
         let is_last = ended.is_cancelled();
         let _ = beats.send(current(worker)).await;
         match timeout(ANSWER_WITHIN, orders.message()).await {
-            Ok(Ok(Some(orders))) => worker.held.obey(&orders),
+            Ok(Ok(Some(orders))) => {
+                worker.held.obey(&orders);
+                worker.limits.obey(&orders)?;
+            }
             Ok(Err(status)) if !is_passing(&status) => return Err(Failure::from_status(&status)),
             _ => return Err(options.link.give_up_on_current()),
         }
@@ -120,6 +127,7 @@ async fn attend(worker: &Worker, ended: &CancellationToken, is_lost: &mut bool) 
         tokio::select! {
             () = tokio::time::sleep(EVERY) => {}
             () = ended.cancelled() => {}
+            () = worker.limits.reading_taken.notified() => {}
             _ = orders.message() => return Err(options.link.give_up_on_current()),
         }
     }

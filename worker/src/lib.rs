@@ -9,8 +9,11 @@ mod faults;
 mod heartbeat;
 mod host;
 mod intake;
+mod limits;
+mod pieces;
 mod records;
 mod split;
+mod writers;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -47,6 +50,7 @@ struct Worker {
     id: Uuid,
     steps: components::Cache,
     held: heartbeat::Held,
+    limits: Arc<limits::Limits>,
     /// Shared by every task, and held alone by one that is suspected of killing workers.
     floor: RwLock<()>,
     tasks: TaskTracker,
@@ -61,6 +65,7 @@ struct Worker {
 /// Works until `shutdown`, and returns within the grace period after it. Fails only if it is turned away.
 pub async fn work(options: Options, shutdown: CancellationToken) -> Result<()> {
     let worker = Arc::new(Worker {
+        limits: Arc::new(limits::Limits::new(options.resources.clone())),
         options,
         id: Uuid::new_v4(),
         steps: components::Cache::default(),

@@ -1,12 +1,17 @@
 //! Turns the cut points that workers find into a stored plan, and the plan into tasks.
 
-use batchline_proto::{AddCutsRequest, ReviseRequest, add_cuts_request::cut::Cut};
+use std::cmp::Ordering;
+
+use batchline_proto::{
+    AddCutsRequest, Chunk, ReviseRequest, add_cuts_request::cut::Cut, report_request::Divided,
+};
 
 use super::Change;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     log::Event,
     store::{
+        self,
         plan::{self, Partition, Pending},
         steps::StepExecution,
         tasks::{self, Kind, NewTask, Task},
@@ -29,25 +34,24 @@ impl Change<'_> {
     ) -> Result<bool> {
         let mut partition = plan::partition(&mut self.db, task.partition.unwrap_or_default()).await?;
         let is_wanted = step.ending().is_none() && !tasks::is_held_back(&mut self.db, &step, &task).await?;
-        let is_last = request.cursor_json.is_none();
-        // Otherwise this is a repeat of a call whose answer was lost.
-        if partition.next_cut == request.first_cut {
-            let (mut forks, mut chunks) = (Vec::new(), Vec::new());
-            for cut in request.cuts.into_iter().filter_map(|cut| cut.cut) {
-                let position = partition.position_of(partition.next_cut);
-                partition.next_cut += 1;
-                match cut {
-                    Cut::Fork(fork) => forks.push((position, fork)),
-                    Cut::Chunk(chunk) => chunks.push((position, chunk)),
+        let (is_held, is_last) = (request.held, !request.held && request.cursor_json.is_none());
+        if partition.held > 0 && request.first_cut == partition.next_cut {
+            plan::drop_held(&mut self.db, step.run(), Some(partition.id)).await?;
+            partition.held = 0;
+        }
+        match request.first_cut.cmp(&(partition.next_cut + partition.held)) {
+            Ordering::Equal => {
+                let (chunks, forks) = self.store_cuts(&step, &mut partition, request).await?;
+                if is_wanted && !is_held {
+                    self.enqueue(&step, chunks, &forks).await?;
                 }
             }
-            partition.cursor = request.cursor_json;
-            plan::save_partition(&mut self.db, &partition, is_last).await?;
-            let forks = plan::add_partitions(&mut self.db, step.run(), forks).await?;
-            let chunks = plan::add_chunks(&mut self.db, step.run(), partition.id, chunks).await?;
-            if is_wanted {
-                self.enqueue(&step, chunks, &forks).await?;
-            }
+            // A repeat of a call whose answer was lost.
+            Ordering::Less => {}
+            Ordering::Greater => return Err(Error::stale()),
+        }
+        if is_held {
+            return Ok(is_wanted);
         }
         if is_last {
             tasks::remove(&mut self.db, task.id).await?;
@@ -56,6 +60,52 @@ impl Change<'_> {
         let position = partition.position_of(partition.next_cut);
         Ok(tasks::move_splitter(&mut self.db, &task, &position, TASKS_AHEAD_MAX).await? < TASKS_AHEAD_MAX
             && is_wanted)
+    }
+
+    /// Gives the chunks and partitions that now count.
+    async fn store_cuts(
+        &mut self,
+        step: &StepExecution,
+        partition: &mut Partition,
+        request: AddCutsRequest,
+    ) -> Result<(Vec<Pending>, Vec<Partition>)> {
+        let (mut forks, mut chunks, mut counted) = (Vec::new(), Vec::new(), Vec::new());
+        if partition.held > 0 && !request.held {
+            counted = plan::held(&mut self.db, step.run(), partition).await?;
+        }
+        for cut in request.cuts.into_iter().filter_map(|cut| cut.cut) {
+            let position = partition.position_of(partition.next_cut + partition.held);
+            partition.held += 1;
+            match cut {
+                Cut::Fork(fork) => forks.push((position, fork)),
+                Cut::Chunk(chunk) => chunks.push((position, chunk)),
+            }
+        }
+        let is_last = !request.held && request.cursor_json.is_none();
+        if !request.held {
+            partition.next_cut += std::mem::take(&mut partition.held);
+            partition.cursor = request.cursor_json;
+        }
+        plan::save_partition(&mut self.db, partition, is_last).await?;
+        let forks = plan::add_partitions(&mut self.db, step.run(), forks).await?;
+        counted.extend(plan::add_chunks(&mut self.db, step.run(), partition.id, chunks).await?);
+        Ok((counted, forks))
+    }
+
+    /// Puts a chunk's pieces in its place. They, and what is left of its task, become new tasks.
+    pub(super) async fn divide(&mut self, step: &StepExecution, task: &Task, divided: Divided) -> Result<()> {
+        // The pieces commit under keys of their own, so the plan must never go back to the whole.
+        store::make_durable(&mut self.db).await?;
+        let (position, partition, whole) = plan::mark_divided(&mut self.db, divided.key).await?;
+        let pieces = (0..).zip(divided.pieces).map(|(number, piece)| {
+            ([position.as_slice(), &[number]].concat(), Chunk { whole: Some(whole), ..piece })
+        });
+        let mut chunks = plan::add_chunks(&mut self.db, step.run(), partition, pieces.collect()).await?;
+        chunks.extend(plan::pending_among(&mut self.db, &task.chunks).await?);
+        if tasks::is_held_back(&mut self.db, step, task).await? {
+            return Ok(());
+        }
+        self.enqueue(step, chunks, &[]).await
     }
 
     /// Replaces the plan of a partition whose input was corrected.

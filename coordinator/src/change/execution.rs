@@ -49,6 +49,7 @@ impl Change<'_> {
                 run: None,
                 pool,
                 concurrency: None,
+                uses: Default::default(),
                 bound: &Values::new(),
                 ledger,
             };

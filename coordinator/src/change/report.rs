@@ -38,13 +38,18 @@ impl Change<'_> {
         }
         let next_call = self.settle(&mut step, committed).await?;
         match outcome {
-            Outcome::Released(_) => self.requeue(&step, &task, Duration::ZERO, None).await?,
+            Outcome::Released(released) => {
+                task.in_doubt |= released.in_doubt;
+                self.requeue(&step, &task, Duration::ZERO, None).await?;
+            }
+            Outcome::Divided(_) if task.in_doubt => self.requeue(&step, &task, Duration::ZERO, None).await?,
             Outcome::Failed(failure) => self.fail_attempt(&mut step, task, failure.into()).await?,
-            Outcome::Done(_) | Outcome::Opened(_) | Outcome::Checked(_) => {
+            Outcome::Done(_) | Outcome::Opened(_) | Outcome::Checked(_) | Outcome::Divided(_) => {
                 tasks::remove(&mut self.db, task.id).await?;
                 match (task.kind, outcome) {
                     (Kind::Check, Outcome::Checked(checked)) => self.checked(&mut step, checked).await?,
                     (Kind::Open, Outcome::Opened(opened)) => self.opened(&mut step, opened).await?,
+                    (Kind::Chunk, Outcome::Divided(divided)) => self.divide(&step, &task, divided).await?,
                     (Kind::Verify, _) => self.begin_work(&mut step).await?,
                     (Kind::Call, _) => tasks::add(&mut self.db, step.id, next_call.as_slice()).await?,
                     (Kind::Close, _) => self.fenced(&mut step, false).await?,
@@ -74,13 +79,22 @@ impl Change<'_> {
         committed: Vec<Committed>,
     ) -> Result<Option<NewTask>> {
         let (mut commits, mut receipts, mut next_call) = (plan::Commits::default(), Vec::new(), None);
+        let mut begun = Vec::new();
         for Committed { key, receipt_json, output } in committed {
             let receipt: Receipt = from_document(&receipt_json)?;
+            if matches!(receipt.progress, Progress::Onward { .. }) {
+                begun.push(key);
+                continue;
+            }
             commits.keys.push(key);
             commits.claims.push(receipt.claim);
             commits.written.push(receipt.tally.written as i64);
             commits.outputs.push(output);
             receipts.push((key, receipt));
+        }
+        if !begun.is_empty() {
+            step.ledger.begun = true;
+            plan::mark_begun(&mut self.db, &begun).await?;
         }
         let is_tasklet = self.step_of(step).is_some_and(Step::is_tasklet);
         let mut new: HashSet<i64> = match receipts.is_empty() {
@@ -92,7 +106,7 @@ impl Change<'_> {
             step.ledger.tally.add(&receipt.tally)?;
             step.ledger.commits += 1;
             match receipt.progress {
-                Progress::Done => step.ledger.finished = is_tasklet,
+                Progress::Done | Progress::Onward { .. } => step.ledger.finished = is_tasklet,
                 Progress::Again { state, after, waiting } => {
                     step.ledger.state = Some(state);
                     let (delay_seconds, waiting_for) =
@@ -138,7 +152,8 @@ impl Change<'_> {
         if self.execution.replay.is_some() || self.step_of(step).is_some_and(Step::is_tasklet) {
             return self.begin_work(step).await;
         }
-        if step.ledger.commits > 0 {
+        if step.ledger.commits > 0 || step.ledger.begun {
+            plan::drop_held(&mut self.db, step.run(), None).await?;
             let labels: Vec<_> = opened.partitions.iter().map(|it| store::storable(&it.label)).collect();
             step.ledger.unplanned = plan::unplanned(&mut self.db, step.run(), &labels).await?;
             if let Some(warning) = step.ledger.warning() {
@@ -193,6 +208,7 @@ impl Change<'_> {
         };
         let setbacks = task.setbacks().after(failure.kind);
         task.set_setbacks(setbacks);
+        task.in_doubt = true;
         let response = retry.respond(failure.kind, setbacks, rand::random());
         let event = if let Response::RetryAfter(delay) = response {
             let cause = self.describe(&failure);

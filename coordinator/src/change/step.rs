@@ -44,6 +44,7 @@ impl Change<'_> {
             run: Some((run, &written.name)),
             pool: &written.pool,
             concurrency: written.concurrency.map(|cap| i32::try_from(cap.get()).unwrap_or(i32::MAX)),
+            uses: self.execution.terms.get(&written.name).map(|terms| terms.uses.clone()).unwrap_or_default(),
             bound: &bound,
             ledger: &ledger,
         };

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use batchline_proto::TaskMessage;
 use prost::Message;
 
-use super::window;
+use super::{budget::Budget, window};
 use crate::{
     Coordinator,
     error::Result,
@@ -39,11 +39,20 @@ pub async fn run(coordinator: Arc<Coordinator>) {
 }
 
 /// Gives the tasks that have been unclaimed for a while, or `None` if the broker failed.
-async fn publish(coordinator: &Coordinator, lost: Vec<i64>) -> Result<Option<Vec<Candidate>>> {
+async fn publish(coordinator: &Coordinator, mut lost: Vec<i64>) -> Result<Option<Vec<Candidate>>> {
     let mut db = coordinator.repository.begin_redoable().await?;
     store::lock(&mut db, Lock::Dispatch { scope: coordinator.scope }).await?;
     let mut candidates = outbox::candidates(&mut db, coordinator.scope).await?;
-    let chosen = [lost, window::choose(&candidates)].concat();
+    let mut budget = Budget::of(&mut db, coordinator.scope, &candidates).await?;
+    let withdrawn = budget.count(&candidates);
+    if !withdrawn.is_empty() {
+        outbox::unmark(&mut db, &withdrawn).await?;
+    }
+    // A message is sent again only while its task still has its place.
+    lost.retain(|id| {
+        candidates.iter().any(|task| task.id == *id && task.in_flight) && !withdrawn.contains(id)
+    });
+    let chosen = [lost, window::choose(&candidates, &mut budget)].concat();
     let marked =
         if chosen.is_empty() { Vec::new() } else { outbox::mark_published(&mut db, &chosen).await? };
     db.commit().await?;

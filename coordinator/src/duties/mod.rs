@@ -1,5 +1,6 @@
 //! What a coordinator does unasked. Each duty is a pass that is safe to run on many coordinators at once.
 
+mod budget;
 mod dispatcher;
 mod endings;
 mod progress;

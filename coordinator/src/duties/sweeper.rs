@@ -11,6 +11,7 @@ use crate::{
     Coordinator,
     change::Change,
     error::{Error, Result},
+    limits,
     log::Event,
     store::{self, Lock, executions, tasks, workers},
 };
@@ -47,6 +48,7 @@ async fn sweep(coordinator: &Coordinator, judge_silence: bool, tidy: bool) -> Re
     if judge_silence {
         reclaim_expired(coordinator).await?;
         end_orphans(coordinator).await?;
+        limits::gather_declared(coordinator).await?;
     }
     let overdue =
         executions::overdue(&mut *coordinator.repository.connection().await?, coordinator.scope).await?;

@@ -1,9 +1,13 @@
 //! Which ready tasks get a place on the queue.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+};
 
 use batchline_proto::Class;
 
+use super::budget::Budget;
 use crate::store::{outbox::Candidate, tasks::Kind};
 
 /// Twice the slots: a message is waiting whenever one comes free, and a new job is never far from the front.
@@ -12,7 +16,7 @@ fn places(class: Class, slots: i64) -> usize {
 }
 
 /// Steps take turns, the one with the fewest tasks in flight first. `candidates` come by step, in input order.
-pub fn choose(candidates: &[Candidate]) -> Vec<i64> {
+pub fn choose(candidates: &[Candidate], budget: &mut Budget) -> Vec<i64> {
     let mut taken: HashMap<(&str, Class), usize> = HashMap::new();
     for task in candidates.iter().filter(|task| task.in_flight) {
         *taken.entry((&task.pool, task.kind.class())).or_default() += 1;
@@ -20,11 +24,14 @@ pub fn choose(candidates: &[Candidate]) -> Vec<i64> {
     let steps = candidates.chunk_by(|a, b| a.step_execution == b.step_execution);
     let mut offers: Vec<_> =
         steps.flat_map(|step| Class::ALL.map(|class| offers(step, class))).flatten().collect();
-    offers.sort_by_key(|(rank, task)| (*rank, task.id));
+    // Under a limit there may be room for fewer tasks than there are steps, and the oldest must not have it all.
+    let lots = RandomState::new();
+    let lot = |task: &Candidate| if budget.binds(task) { lots.hash_one(task.step_execution) } else { 0 };
+    offers.sort_by_key(|(rank, task)| (*rank, lot(task), task.id));
     let mut chosen = Vec::new();
     for (_, task) in offers {
         let taken = taken.entry((&task.pool, task.kind.class())).or_default();
-        if *taken < places(task.kind.class(), task.slots) {
+        if *taken < places(task.kind.class(), task.slots) && budget.admit(task) {
             *taken += 1;
             chosen.push(task.id);
         }
@@ -47,11 +54,16 @@ fn offers(step: &[Candidate], class: Class) -> Vec<(usize, &Candidate)> {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    /// One letter a task: `r`eady, in `f`light, in `b`ackoff, or a `s`plitter in flight. Ids count from 100 × step.
-    fn step(step_execution: i64, tasks: &str) -> Vec<Candidate> {
+    fn choose(candidates: &[Candidate]) -> Vec<i64> {
+        super::choose(candidates, &mut Budget::default())
+    }
+
+    /// One letter a task: `r`eady, in `f`light, `p`arked, `u`nclaimed, in `b`ackoff, or a `s`plitter in flight.
+    /// Ids count from 100 × step.
+    pub fn step(step_execution: i64, tasks: &str) -> Vec<Candidate> {
         let task = |(id, letter)| Candidate {
             step_execution,
             pool: "default".to_owned(),
@@ -61,8 +73,10 @@ mod tests {
             id,
             kind: if letter == 's' { Kind::Split } else { Kind::Chunk },
             due: letter != 'b',
-            in_flight: matches!(letter, 'f' | 's'),
-            unclaimed_seconds: None,
+            in_flight: matches!(letter, 'f' | 'p' | 'u' | 's'),
+            unclaimed_seconds: (letter == 'u').then_some(0.0),
+            uses: Vec::new(),
+            parked: letter == 'p',
         };
         (100 * step_execution..).zip(tasks.chars()).map(task).collect()
     }

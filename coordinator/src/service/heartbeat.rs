@@ -1,9 +1,9 @@
 //! One worker's stream of beats. Its end is the quickest sign that the worker has died.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use batchline_model::Failure;
-use batchline_proto::{Beat, Orders};
+use batchline_proto::{Beat, Orders, to_document};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use uuid::Uuid;
@@ -12,8 +12,9 @@ use super::work::{parse_attempt, parse_id};
 use crate::{
     CLUSTER_SCOPE, Coordinator,
     error::{Error, Result},
+    limits,
     log::Event,
-    store::{tasks, unless_silent, workers},
+    store::{self, limits::take_probes, tasks, unless_silent, workers},
 };
 
 pub async fn attend(
@@ -31,7 +32,7 @@ pub async fn attend(
         let answer = match coordinator.stopping.run_until_cancelled(beats.message()).await {
             None => Err(Error(Failure::transient("the coordinator is shutting down"))),
             Some(Ok(Some(beat))) => {
-                let answer = unless_silent(hear(&coordinator, &beat, stream)).await;
+                let answer = unless_silent(hear(&coordinator, &beat, stream, last.is_none())).await;
                 if last.is_none() && answer.is_ok() {
                     log(
                         "worker.joined",
@@ -63,18 +64,37 @@ pub async fn attend(
     }
 }
 
-async fn hear(coordinator: &Coordinator, beat: &Beat, stream: Uuid) -> Result<Orders> {
+async fn hear(coordinator: &Coordinator, beat: &Beat, stream: Uuid, is_first: bool) -> Result<Orders> {
     let held =
         beat.held.iter().map(|held| Ok((parse_attempt(held.attempt.as_ref())?, held.waiting_for.clone())));
     let held: Vec<_> = held.collect::<Result<_>>()?;
     let mut db = coordinator.repository.begin_redoable().await?;
     workers::see(&mut db, parse_id(&beat.worker)?, beat, coordinator.scope, stream).await?;
     let renewed = if held.is_empty() { Vec::new() } else { tasks::renew(&mut db, &held).await? };
+    let probe = if beat.probed.is_empty() { Vec::new() } else { take_probes(&mut db, &beat.probed).await? };
     db.commit().await?;
+    // A worker takes no task until it has this answer, so its limits hold from its first row.
+    if is_first {
+        limits::gather_declared(coordinator).await?;
+    }
+    for reading in &beat.readings {
+        limits::hear(coordinator, reading).await?;
+    }
+    let limited = store::limits::list(&mut *coordinator.repository.connection().await?, None).await?;
+    let throttles: BTreeMap<_, _> = limited
+        .iter()
+        .map(|it| (&it.resource, it.throttle()))
+        .filter(|(_, throttle)| throttle.binds())
+        .collect();
     let claims = |wanted: fn(&tasks::Order) -> bool| {
         renewed.iter().filter(|it| wanted(it)).map(|it| it.claim.to_string()).collect()
     };
-    Ok(Orders { wind_down: claims(|order| order.wind_down), abort: claims(|order| order.abort) })
+    Ok(Orders {
+        wind_down: claims(|order| order.wind_down),
+        abort: claims(|order| order.abort),
+        throttles_json: to_document(&throttles),
+        probe,
+    })
 }
 
 async fn hang_up(coordinator: &Coordinator, beat: &Beat, stream: Uuid) -> Result<bool> {

@@ -12,6 +12,7 @@ macro_rules! call {
     }};
 }
 
+mod admin;
 mod assignment;
 mod heartbeat;
 mod jobs;
@@ -21,7 +22,10 @@ use std::{io, sync::Arc, time::Duration};
 
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use batchline_model::{Failure, resume::digest};
-use batchline_proto::{DESCRIPTORS, MESSAGE_BYTES_MAX, jobs_server::JobsServer, work_server::WorkServer};
+use batchline_proto::{
+    DESCRIPTORS, MESSAGE_BYTES_MAX, admin_server::AdminServer, jobs_server::JobsServer,
+    work_server::WorkServer,
+};
 use futures::Stream;
 use sqlx::Connection;
 use tokio::{
@@ -34,7 +38,7 @@ use tonic::{
     transport::{Server, server::Connected},
 };
 
-use crate::{Coordinator, store::unless_silent};
+use crate::{Coordinator, store::apart};
 
 /// Room for the corrected rows of a replay.
 const CLIENT_REQUEST_BYTES_MAX: usize = 32 << 20;
@@ -77,6 +81,7 @@ where
     };
     let service = Service(coordinator.clone());
     let jobs = JobsServer::new(service.clone()).max_decoding_message_size(CLIENT_REQUEST_BYTES_MAX);
+    let admin = AdminServer::new(service.clone());
     let work = WorkServer::new(service).max_decoding_message_size(MESSAGE_BYTES_MAX);
     Server::builder()
         .http2_keepalive_interval(Some(PING_EVERY))
@@ -84,6 +89,7 @@ where
         .add_service(reflection().build_v1().map_err(|error| failed(&error))?)
         .add_service(reflection().build_v1alpha().map_err(|error| failed(&error))?)
         .add_service(InterceptedService::new(jobs, guard.clone()))
+        .add_service(InterceptedService::new(admin, guard.clone()))
         .add_service(InterceptedService::new(work, guard))
         .serve_with_incoming_shutdown(connections, coordinator.stopping.cancelled())
         .await
@@ -104,12 +110,8 @@ pub async fn serve_probes(coordinator: Arc<Coordinator>, listener: TcpListener) 
     axum::serve(listener, routes.with_state(coordinator)).await
 }
 
-/// Runs a call on a task of its own. A caller that hangs up then never leaves a statement half sent.
 async fn answer<T: Send + 'static>(
     call: impl Future<Output = crate::error::Result<T>> + Send + 'static,
 ) -> Reply<T> {
-    let answered = tokio::spawn(unless_silent(call))
-        .await
-        .map_err(|error| Status::data_loss(format!("the call failed: {error}")))?;
-    Ok(tonic::Response::new(answered?))
+    Ok(tonic::Response::new(apart(call).await?))
 }

@@ -12,6 +12,7 @@ use crate::{
     Coordinator,
     change::Change,
     error::{Error, Result},
+    limits::pace::pace,
     store::{
         executions, plan, steps,
         tasks::{self, Attempt},
@@ -90,6 +91,12 @@ impl Work for Service {
                 (parse_attempt(request.attempt.as_ref())?, request.span.map(|it| (it.low, it.high)));
             Ok(proto::AwaitTurnReply { granted: turn::await_turn(coordinator, attempt, span).await? })
         })
+    }
+
+    async fn pace(&self, request: Request<proto::PaceRequest>) -> Reply<proto::PaceReply> {
+        let request = request.into_inner();
+        let granted = pace(&self.0, parse_attempt(request.attempt.as_ref())?, request).await?;
+        Ok(Response::new(proto::PaceReply { granted }))
     }
 
     async fn reserve_skips(

@@ -115,6 +115,12 @@ pub async fn unless_silent<T>(work: impl Future<Output = Result<T>>) -> Result<T
     tokio::time::timeout(SILENCE_MAX, work).await.unwrap_or_else(|_| Err(silent()))
 }
 
+/// Runs `work` on a task of its own. A caller that is dropped then never leaves a statement half sent.
+pub async fn apart<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    let ended = tokio::spawn(unless_silent(work)).await;
+    ended.map_err(|error| Failure::fatal(format!("the coordinator hit a bug: {error}")))?
+}
+
 /// Undoes [`Repository::begin_redoable`]. The commit then also makes every earlier one durable.
 pub async fn make_durable(db: &mut Db) -> Result<()> {
     db.execute("SET LOCAL synchronous_commit TO DEFAULT").await?;
@@ -124,13 +130,18 @@ pub async fn make_durable(db: &mut Db) -> Result<()> {
 /// Held until the transaction ends. A job's lock is taken before any execution's row.
 pub enum Lock<'a> {
     Job(&'a str),
-    Dispatch { scope: i64 },
+    Dispatch {
+        scope: i64,
+    },
+    /// Taken after `Dispatch`, and before any row of `limits`.
+    Limits,
 }
 
 pub async fn lock(db: &mut Db, lock: Lock<'_>) -> Result<()> {
     let name = match lock {
         Lock::Job(job) => format!("batchline job {job}"),
         Lock::Dispatch { scope } => format!("batchline dispatch {scope}"),
+        Lock::Limits => "batchline limits".to_owned(),
     };
     sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))").bind(name).execute(db).await?;
     Ok(())

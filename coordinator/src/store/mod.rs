@@ -3,6 +3,7 @@
 mod connect;
 pub mod executions;
 pub mod instances;
+pub mod limits;
 pub mod outbox;
 pub mod plan;
 pub mod rejects;
@@ -12,7 +13,7 @@ pub mod workers;
 
 use std::ops::{Deref, DerefMut};
 
-pub use connect::{Lock, Repository, Transaction, hold_scope, lock, make_durable, unless_silent};
+pub use connect::{Lock, Repository, Transaction, apart, hold_scope, lock, make_durable, unless_silent};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
     Decode, Encode, Postgres, Type,

@@ -16,8 +16,11 @@ pub struct Candidate {
     pub slots: i64,
     pub ordered: bool,
     pub concurrency: Option<i32>,
+    /// The named resources whose limits bind it.
+    pub uses: Vec<String>,
     pub id: i64,
     pub kind: Kind,
+    pub parked: bool,
     pub due: bool,
     /// Published or running.
     pub in_flight: bool,
@@ -31,14 +34,15 @@ pub async fn candidates(db: &mut Db, scope: i64) -> Result<Vec<Candidate>> {
             SELECT pool, sum(slots) AS slots FROM workers
             WHERE scope = $1 AND seen_at > now() - make_interval(secs => $2) GROUP BY pool)
         SELECT s.id AS step_execution, s.pool, coalesce(slots, 0) AS slots, ordered, concurrency, t.id, kind,
+            CASE kind WHEN 'split' THEN reader_uses ELSE uses END AS uses, parked,
             due_at <= clock_timestamp() AS due, published_at IS NOT NULL AS in_flight,
             CASE WHEN state = 'ready' THEN date_part('epoch', now() - published_at) END AS unclaimed_seconds
         FROM step_executions s LEFT JOIN pools USING (pool) CROSS JOIN LATERAL (
-            (SELECT id, kind, position, state, due_at, published_at FROM tasks
+            (SELECT id, kind, position, state, due_at, published_at, parked FROM tasks
                 WHERE step_execution = s.id AND state <> 'failed' AND published_at IS NULL
                 ORDER BY position LIMIT 2 * coalesce(slots, 0) + 4)
             UNION ALL
-            SELECT id, kind, position, state, due_at, published_at FROM tasks
+            SELECT id, kind, position, state, due_at, published_at, parked FROM tasks
                 WHERE step_execution = s.id AND published_at IS NOT NULL) t
         WHERE s.ended_at IS NULL AND s.scope = $1 ORDER BY s.id, position";
     Ok(query_as(sql).bind(scope).bind(SILENCE_MAX.as_secs_f64()).fetch_all(db).await?)

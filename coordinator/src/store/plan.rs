@@ -18,6 +18,7 @@ pub struct Partition {
     pub spec: String,
     pub cursor: Option<String>,
     pub next_cut: i64,
+    pub held: i64,
 }
 
 impl Partition {
@@ -49,6 +50,7 @@ struct NewChunk {
     place: String,
     bounds: String,
     rows: u64,
+    whole: Option<i64>,
 }
 
 fn new_chunks(chunks: Vec<(Position, proto::Chunk)>) -> Json<Vec<NewChunk>> {
@@ -58,6 +60,7 @@ fn new_chunks(chunks: Vec<(Position, proto::Chunk)>) -> Json<Vec<NewChunk>> {
         place: storable(&chunk.place),
         bounds: chunk.bounds_json,
         rows: chunk.rows,
+        whole: chunk.whole,
     };
     Json(chunks.into_iter().map(row).collect())
 }
@@ -97,27 +100,61 @@ pub async fn add_chunks(
     db: &mut Db,
     run: Uuid,
     partition: i64,
-    new: Vec<(Position, proto::Chunk)>,
+    mut new: Vec<(Position, proto::Chunk)>,
 ) -> Result<Vec<Pending>> {
     if new.is_empty() {
         return Ok(Vec::new());
     }
+    let carried: Vec<_> = new.iter_mut().map(|(_, chunk)| chunk.carried.take()).collect();
     let sql = "WITH added AS (
-            INSERT INTO chunks (step_run, partition, position, place, bounds, rows)
-            SELECT $1, $2, * FROM jsonb_to_recordset($3) AS new (position bigint[], place text, bounds text, rows bigint)
+            INSERT INTO chunks (step_run, partition, position, place, bounds, rows, whole, carried)
+            SELECT $1, $2, * FROM ROWS FROM (
+                jsonb_to_recordset($3) AS (position bigint[], place text, bounds text, rows bigint, whole bigint),
+                unnest($4::bytea[]))
             RETURNING id, partition, position, place)
         SELECT * FROM added ORDER BY position";
-    Ok(query_as(sql).bind(run).bind(partition).bind(new_chunks(new)).fetch_all(db).await?)
+    Ok(query_as(sql).bind(run).bind(partition).bind(new_chunks(new)).bind(carried).fetch_all(db).await?)
 }
 
-pub async fn save_partition(db: &mut Db, partition: &Partition, split: bool) -> Result<()> {
-    let sql = "UPDATE partitions SET spec = $2, cursor = $3, next_cut = $4, split = $5 WHERE id = $1";
-    let query = query(sql).bind(partition.id).bind(&partition.spec).bind(&partition.cursor);
-    query.bind(partition.next_cut).bind(split).execute(db).await?;
+/// The chunks that were stored with no cursor after them yet.
+pub async fn held(db: &mut Db, run: Uuid, partition: &Partition) -> Result<Vec<Pending>> {
+    let sql = "SELECT id, partition, position, place FROM chunks
+        WHERE step_run = $1 AND position BETWEEN $2 AND $3 ORDER BY position";
+    let query = query_as(sql).bind(run).bind(partition.position_of(partition.next_cut));
+    Ok(query.bind(partition.position_of(i64::MAX)).fetch_all(db).await?)
+}
+
+/// Of one partition, or of all.
+pub async fn drop_held(db: &mut Db, run: Uuid, partition: Option<i64>) -> Result<()> {
+    let sql = "WITH holding AS (
+            UPDATE partitions SET held = 0 WHERE step_run = $1 AND held > 0 AND id = coalesce($2, id) RETURNING *)
+        DELETE FROM chunks c USING holding p
+        WHERE c.step_run = $1 AND c.position BETWEEN p.position || p.next_cut AND p.position || 9223372036854775807";
+    query(sql).bind(run).bind(partition).execute(db).await?;
     Ok(())
 }
 
-/// Drops a partition's chunks that have not committed, and gives the others their new places.
+/// Takes a chunk out of what is to be done, and gives it with the chunk that its reader cut.
+pub async fn mark_divided(db: &mut Db, key: i64) -> Result<(Position, i64, i64)> {
+    let sql = "UPDATE chunks SET written = 0, carried = NULL WHERE id = $1 AND written IS NULL AND NOT begun
+        RETURNING position, partition, coalesce(whole, id)";
+    query_as(sql).bind(key).fetch_optional(db).await?.ok_or_else(Error::stale)
+}
+
+pub async fn mark_begun(db: &mut Db, keys: &[i64]) -> Result<()> {
+    query("UPDATE chunks SET begun = true WHERE id = ANY($1)").bind(keys).execute(db).await?;
+    Ok(())
+}
+
+pub async fn save_partition(db: &mut Db, partition: &Partition, split: bool) -> Result<()> {
+    let sql =
+        "UPDATE partitions SET spec = $2, cursor = $3, next_cut = $4, split = $5, held = $6 WHERE id = $1";
+    let query = query(sql).bind(partition.id).bind(&partition.spec).bind(&partition.cursor);
+    query.bind(partition.next_cut).bind(split).bind(partition.held).execute(db).await?;
+    Ok(())
+}
+
+/// Drops a partition's chunks that have not committed, and gives the others, with their pieces, new places.
 pub async fn keep_committed(
     db: &mut Db,
     run: Uuid,
@@ -125,10 +162,15 @@ pub async fn keep_committed(
     kept: Vec<(Position, proto::Chunk)>,
 ) -> Result<()> {
     let sql = "WITH dropped AS (
-            DELETE FROM chunks WHERE step_run = $1 AND position BETWEEN $3 AND $4 AND partition = $2 AND written IS NULL)
+            DELETE FROM chunks WHERE step_run = $1 AND position BETWEEN $3 AND $4 AND partition = $2
+                AND written IS NULL AND NOT begun AND whole IS NULL),
+        new AS (SELECT * FROM jsonb_to_recordset($5) AS new (id bigint, position bigint[], place text, bounds text)),
+        pieces AS (
+            UPDATE chunks c SET position = new.position || c.position[cardinality(new.position) + 1:]
+            FROM new JOIN chunks old USING (id)
+            WHERE c.step_run = $1 AND c.position > old.position AND c.position < old.position || 9223372036854775807)
         UPDATE chunks c SET position = new.position, place = new.place, bounds = new.bounds
-        FROM jsonb_to_recordset($5) AS new (id bigint, position bigint[], place text, bounds text)
-        WHERE c.id = new.id AND c.partition = $2 AND written IS NOT NULL";
+        FROM new WHERE c.id = new.id AND c.partition = $2 AND (written IS NOT NULL OR begun)";
     let query = query(sql)
         .bind(run)
         .bind(partition.id)
@@ -144,18 +186,23 @@ struct StoredChunk {
     place: String,
     bounds: String,
     rows: i64,
-    written: Option<i64>,
+    committed: bool,
+    #[sqlx(default)]
+    carried: Option<Vec<u8>>,
+    #[sqlx(default)]
+    whole: Option<i64>,
 }
 
 impl From<StoredChunk> for proto::Chunk {
-    fn from(StoredChunk { id, place, bounds, rows, written }: StoredChunk) -> proto::Chunk {
-        proto::Chunk { key: id, place, bounds_json: bounds, rows: rows as u64, committed: written.is_some() }
+    fn from(StoredChunk { id, place, bounds, rows, committed, carried, whole }: StoredChunk) -> proto::Chunk {
+        proto::Chunk { key: id, place, bounds_json: bounds, rows: rows as u64, committed, carried, whole }
     }
 }
 
+/// As its reader cut them, and without their records.
 pub async fn chunks_of(db: &mut Db, run: Uuid, partition: &Partition) -> Result<Vec<proto::Chunk>> {
-    let sql = "SELECT id, place, bounds, rows, written FROM chunks
-        WHERE step_run = $1 AND position BETWEEN $3 AND $4 AND partition = $2 ORDER BY position";
+    let sql = "SELECT id, place, bounds, rows, written IS NOT NULL OR begun AS committed FROM chunks
+        WHERE step_run = $1 AND position BETWEEN $3 AND $4 AND partition = $2 AND whole IS NULL ORDER BY position";
     let query = query_as(sql)
         .bind(run)
         .bind(partition.id)
@@ -165,7 +212,8 @@ pub async fn chunks_of(db: &mut Db, run: Uuid, partition: &Partition) -> Result<
 }
 
 pub async fn uncommitted_among(db: &mut Db, keys: &[i64]) -> Result<Vec<proto::Chunk>> {
-    let sql = "SELECT id, place, bounds, rows, written FROM chunks WHERE id = ANY($1) AND written IS NULL ORDER BY position";
+    let sql = "SELECT id, place, bounds, rows, begun AS committed, carried, whole FROM chunks
+        WHERE id = ANY($1) AND written IS NULL ORDER BY position";
     Ok(query_as(sql)
         .bind(keys)
         .fetch_all(db)
@@ -178,6 +226,11 @@ pub async fn uncommitted_among(db: &mut Db, keys: &[i64]) -> Result<Vec<proto::C
 pub async fn pending(db: &mut Db, run: Uuid) -> Result<Vec<Pending>> {
     let sql = "SELECT id, partition, position, place FROM chunks WHERE step_run = $1 AND written IS NULL ORDER BY position";
     Ok(query_as(sql).bind(run).fetch_all(db).await?)
+}
+
+pub async fn pending_among(db: &mut Db, keys: &[i64]) -> Result<Vec<Pending>> {
+    let sql = "SELECT id, partition, position, place FROM chunks WHERE id = ANY($1) AND written IS NULL ORDER BY position";
+    Ok(query_as(sql).bind(keys).fetch_all(db).await?)
 }
 
 pub async fn unsplit(db: &mut Db, run: Uuid) -> Result<Vec<Partition>> {
@@ -217,7 +270,7 @@ pub struct Commits {
 /// Gives the keys that were not marked before. Of their rejects, only the committed attempt's are kept.
 pub async fn mark_committed(db: &mut Db, run: Uuid, commits: Commits) -> Result<Vec<i64>> {
     let sql = "WITH marked AS (
-            UPDATE chunks c SET written = new.written, output = new.output
+            UPDATE chunks c SET written = new.written, output = new.output, carried = NULL
             FROM unnest($2::bigint[], $3::uuid[], $4::bigint[], $5::bytea[]) AS new (id, claim, written, output)
             WHERE c.id = new.id AND (c.step_run = $1) IS TRUE AND c.written IS NULL RETURNING c.id, new.claim),
         kept AS (UPDATE rejects r SET state = 'skipped' FROM marked m WHERE r.chunk = m.id AND r.claim = m.claim),
@@ -245,7 +298,7 @@ pub async fn output(db: &mut Db, chunk: i64) -> Result<Option<Vec<u8>>> {
 }
 
 pub async fn drop_outputs(db: &mut Db, run: Uuid) -> Result<()> {
-    query("UPDATE chunks SET output = NULL WHERE step_run = $1 AND output IS NOT NULL")
+    query("UPDATE chunks SET output = NULL, carried = NULL WHERE step_run = $1 AND (output IS NOT NULL OR carried IS NOT NULL)")
         .bind(run)
         .execute(db)
         .await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use batchline_model::{Failure, StepStatus, Tally, Terms, Values, resume::Fingerprint};
+use batchline_model::{Failure, StepStatus, Tally, Terms, Uses, Values, resume::Fingerprint};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, query, query_as, query_scalar};
 use uuid::Uuid;
@@ -26,13 +26,15 @@ pub struct Ledger {
     pub finished: bool,
     /// Work has been given out since the target's fence was last raised.
     pub unfenced: bool,
+    /// Some chunk has been committed by some of the step's writers, though perhaps not by all.
+    pub begun: bool,
     /// Partitions that the input has gained since its plan was made.
     pub unplanned: Vec<String>,
 }
 
 impl Ledger {
     pub fn has_committed(&self) -> bool {
-        self.finished || self.tally.read > 0
+        self.finished || self.begun || self.tally.read > 0
     }
 
     pub fn may_have_committed(&self) -> bool {
@@ -59,6 +61,7 @@ pub struct StepExecution {
     pub step_run: Option<Uuid>,
     pub step: Option<String>,
     pub pool: String,
+    pub uses: Vec<String>,
     pub ordered: bool,
     #[sqlx(try_from = "String")]
     pub status: StepStatus,
@@ -96,7 +99,7 @@ macro_rules! with_columns {
     ($before:literal, $after:literal) => {
         concat!(
             $before,
-            " id, execution, step_run, step, pool, ordered, status, settled, phase, ending, ledger, failures, ended_in,
+            " id, execution, step_run, step, pool, uses, ordered, status, settled, phase, ending, ledger, failures, ended_in,
                 rfc3339(started_at) AS started_at, rfc3339(ended_at) AS ended_at ",
             $after
         )
@@ -124,6 +127,7 @@ pub struct NewStep<'a> {
     pub run: Option<(Uuid, &'a str)>,
     pub pool: &'a str,
     pub concurrency: Option<i32>,
+    pub uses: Uses,
     pub bound: &'a Values,
     pub ledger: &'a Ledger,
 }
@@ -132,13 +136,14 @@ pub struct NewStep<'a> {
 pub async fn insert_running(db: &mut Db, new: NewStep<'_>) -> Result<StepExecution> {
     let sql = with_columns!(
         "WITH replaced AS (DELETE FROM step_executions WHERE execution = $1 AND step_run = $3)
-        INSERT INTO step_executions (execution, scope, step_run, step, pool, concurrency, bound, ledger, status, phase)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'running', 'opening') RETURNING",
+        INSERT INTO step_executions (execution, scope, step_run, step, pool, concurrency, bound, ledger, uses, reader_uses, status, phase)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'running', 'opening') RETURNING",
         ""
     );
     let (run, step) = new.run.unzip();
     let query = query_as(sql).bind(new.execution).bind(new.scope).bind(run).bind(step).bind(new.pool);
-    Ok(query.bind(new.concurrency).bind(Doc(new.bound)).bind(Doc(new.ledger)).fetch_one(db).await?)
+    let query = query.bind(new.concurrency).bind(Doc(new.bound)).bind(Doc(new.ledger));
+    Ok(query.bind(Vec::from_iter(new.uses.all)).bind(Vec::from_iter(new.uses.reader)).fetch_one(db).await?)
 }
 
 /// Stores the fields that change while it runs.
@@ -188,7 +193,8 @@ pub async fn current_runs(db: &mut Db, instance: i64) -> Result<Vec<(Uuid, Finge
 
 pub async fn set_aside(db: &mut Db, instance: i64, steps: &[String]) -> Result<()> {
     let sql = "WITH old AS (UPDATE step_runs SET current = false WHERE instance = $1 AND step = ANY($2) AND current RETURNING id)
-        UPDATE chunks SET output = NULL FROM old WHERE step_run = old.id AND output IS NOT NULL";
+        UPDATE chunks SET output = NULL, carried = NULL FROM old
+        WHERE step_run = old.id AND (output IS NOT NULL OR carried IS NOT NULL)";
     query(sql).bind(instance).bind(steps).execute(db).await?;
     Ok(())
 }

@@ -61,6 +61,7 @@ pub struct Task {
     failures: i32,
     losses: i32,
     pub worker_name: Option<String>,
+    pub in_doubt: bool,
 }
 
 impl Task {
@@ -124,30 +125,23 @@ pub async fn remove(db: &mut Db, task: i64) -> Result<()> {
 /// `cause`, if any, is shown as what the retry follows.
 pub async fn make_ready(db: &mut Db, task: &Task, delay: Duration, cause: Option<String>) -> Result<()> {
     let sql = "UPDATE tasks SET state = 'ready', lease_until = NULL, published_at = NULL, failures = $2, losses = $3,
+            in_doubt = $6, parked = false,
             due_at = due, waiting_for = 'a retry at ' || rfc3339(due) || ', after: ' || $5
         FROM (SELECT now() + make_interval(secs => $4) AS due) retry WHERE id = $1";
     let query = query(sql).bind(task.id).bind(task.failures).bind(task.losses).bind(delay.as_secs_f64());
-    query.bind(cause.as_deref().map(storable)).execute(db).await?;
+    query.bind(cause.as_deref().map(storable)).bind(task.in_doubt).execute(db).await?;
     Ok(())
 }
 
 /// Also drops the ready tasks that the failure holds back.
 pub async fn fail(db: &mut Db, step: &StepExecution, task: &Task, failure: &Failure) -> Result<()> {
     let sql = "WITH held_back AS (
-            DELETE FROM tasks WHERE step_execution = $3 AND state = 'ready' AND position > $4 AND position < $5)
+            DELETE FROM tasks WHERE step_execution = $3 AND state = 'ready' AND position > $4
+                AND position < coalesce((SELECT position FROM partitions WHERE id = $5), '{}') || 9223372036854775807)
         UPDATE tasks SET state = 'failed', lease_until = NULL, published_at = NULL, waiting_for = NULL, failure = $2
         WHERE id = $1";
-    let parent =
-        if step.ordered { &[] } else { task.position.split_last().map_or(&[][..], |(_, parent)| parent) };
-    let end = [parent, &[i64::MAX]].concat();
-    query(sql)
-        .bind(task.id)
-        .bind(Doc(failure))
-        .bind(step.id)
-        .bind(&task.position)
-        .bind(end)
-        .execute(db)
-        .await?;
+    let query = query(sql).bind(task.id).bind(Doc(failure)).bind(step.id).bind(&task.position);
+    query.bind(task.partition.filter(|_| !step.ordered)).execute(db).await?;
     Ok(())
 }
 
@@ -217,6 +211,12 @@ pub async fn announce_span(db: &mut Db, attempt: Attempt, (low, high): (i64, i64
         "UPDATE tasks SET key_low = $3, key_high = $4 WHERE id = $1 AND claim = $2 AND state = 'running'";
     query(sql).bind(attempt.task).bind(attempt.claim).bind(low).bind(high).execute(db).await?;
     Ok(())
+}
+
+pub async fn park(db: &mut Db, attempt: Attempt, parked: bool) -> Result<()> {
+    let sql = "UPDATE tasks SET parked = $3 WHERE id = $1 AND claim = $2 AND state = 'running'";
+    let updated = query(sql).bind(attempt.task).bind(attempt.claim).bind(parked).execute(db).await?;
+    if updated.rows_affected() == 1 { Ok(()) } else { Err(Error::stale()) }
 }
 
 pub async fn earlier(db: &mut Db, task: &Task) -> Result<Vec<Earlier>> {

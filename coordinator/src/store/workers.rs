@@ -1,10 +1,11 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use batchline_proto::Beat;
+use batchline_model::Limit;
+use batchline_proto::{Beat, from_document};
 use sqlx::{query, query_scalar};
 use uuid::Uuid;
 
-use super::{Db, storable};
+use super::{Db, Doc, storable};
 use crate::error::Result;
 
 /// A worker that has not been heard from for this long no longer counts towards its pool.
@@ -13,12 +14,13 @@ pub const SILENCE_MAX: Duration = Duration::from_secs(5);
 const TIME_TO_COME_BACK: Duration = Duration::from_millis(700);
 
 pub async fn see(db: &mut Db, worker: Uuid, beat: &Beat, scope: i64, stream: Uuid) -> Result<()> {
-    let sql = "INSERT INTO workers VALUES ($1, $2, $3, $4, $5, $6, now())
+    let limits: BTreeMap<String, Limit> = from_document(&beat.limits_json)?;
+    let sql = "INSERT INTO workers VALUES ($1, $2, $3, $4, $5, $6, now(), NULL, $7)
         ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, stream = excluded.stream, seen_at = excluded.seen_at,
             dead_at = NULL";
     let query =
         query(sql).bind(worker).bind(storable(&beat.worker_name)).bind(storable(&beat.pool)).bind(scope);
-    query.bind(i32::try_from(beat.slots).unwrap_or(0)).bind(stream).execute(db).await?;
+    query.bind(i32::try_from(beat.slots).unwrap_or(0)).bind(stream).bind(Doc(limits)).execute(db).await?;
     Ok(())
 }
 

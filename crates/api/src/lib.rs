@@ -6,6 +6,7 @@
 mod column;
 pub mod convert;
 mod cx;
+pub mod pack;
 mod registry;
 mod resources;
 mod rows;

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use batchline_model::{SkipLimit, Span, Status, Step};
+use batchline_model::{Concurrency, Rate, SkipLimit, Span, Status, Step};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, value_parser};
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 bad usage or job file, 3 stopped, \
@@ -96,6 +96,8 @@ pub enum ClientCommand {
     Restart(RestartArgs),
     /// Send a step's skipped rows through it again, once
     Replay(ReplayArgs),
+    /// Show the limits on resources, or change one while jobs run
+    Limit(LimitArgs),
     /// Open psql on the repository that `run` uses
     Db {
         #[command(flatten)]
@@ -158,6 +160,26 @@ pub struct ReplayArgs {
     pub rows: Option<PathBuf>,
     #[command(flatten)]
     pub work: WorkArgs,
+}
+
+#[derive(Args)]
+pub struct LimitArgs {
+    /// Its name in batchline.yaml [default: show all]
+    pub resource: Option<String>,
+    /// Rows over all workers and jobs, as 5000/s, or `unlimited`
+    #[arg(long, env = "BATCHLINE_LIMIT_ROWS", value_name = "RATE", requires = "resource")]
+    pub rows: Option<Rate>,
+    /// Requests or transactions, as 600/min, or `unlimited`
+    #[arg(long, env = "BATCHLINE_LIMIT_REQUESTS", value_name = "RATE", requires = "resource")]
+    pub requests: Option<Rate>,
+    /// Connections or calls at once, or `unlimited`
+    #[arg(long, env = "BATCHLINE_LIMIT_CONCURRENCY", value_name = "N", requires = "resource")]
+    pub concurrency: Option<Concurrency>,
+    /// Go back to what batchline.yaml says
+    #[arg(long, env = "BATCHLINE_LIMIT_RESET", value_parser = BoolishValueParser::new(), requires = "resource")]
+    pub reset: bool,
+    #[command(flatten)]
+    pub place: Place,
 }
 
 #[derive(Args)]
@@ -229,7 +251,7 @@ pub struct CoordinatorArgs {
     /// What workers and clients must present. Needed to listen on anything but loopback
     #[arg(long, env = "BATCHLINE_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
-    /// The workers' resources file, which is only checked here
+    /// The workers' resources file, of which only names and limits are used here
     #[arg(long, env = "BATCHLINE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 }

@@ -28,9 +28,10 @@ pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
         return Err(Failure::invalid(format!("anyone who can reach {listen} could run jobs"))
             .advise("set BATCHLINE_TOKEN here, on the workers and on clients"));
     }
-    engine::resources(engine::find_config(config.as_deref(), None).as_deref())?;
+    let resources = engine::resources(engine::find_config(config.as_deref(), None).as_deref())?;
     let queue = start(&server).await?;
     let coordinator = Coordinator::connect(&database_url, queue, Role::Cluster, engine::conditions).await?;
+    coordinator.declare(&resources.limits()).await?;
     let (listener, address) = bind(listen).await?;
     if let Some(http) = http {
         tokio::spawn(batchline_coordinator::serve_probes(coordinator.clone(), bind(http).await?.0));

@@ -16,7 +16,7 @@ mod yaml;
 pub use batchline_values::{self as values, Type, Value, Values, Zone};
 pub use failure::{Failure, Kind, Result, file_name, quote, suggest};
 pub use job::Job;
-pub use limit::{Concurrency, Declared, Limit, Rate, Uses};
+pub use limit::{Concurrency, Declared, Limit, Rate, Throttle, Uses};
 pub use scope::{Known, Scope};
 pub use status::{Status, StepStatus};
 pub use step::{Component, IfFailed, OnShutdown, SkipLimit, Span, Step, Work};

@@ -127,12 +127,6 @@ impl Limit {
         self.rows.is_some() || self.requests.is_some()
     }
 
-    /// How much of the resource's time so much work takes.
-    pub fn seconds_for(self, rows: u64, requests: u64) -> f64 {
-        let seconds = |count, rate: Option<Rate>| rate.map_or(0.0, |rate| count as f64 / rate.0);
-        seconds(rows, self.rows).max(seconds(requests, self.requests))
-    }
-
     /// The most rows that a chunk should hold. Never so few that the limit on requests would bind first.
     pub fn chunk_rows(self) -> usize {
         let per_second = self.requests.map_or(CHUNKS_PER_SECOND, |rate| rate.0.min(CHUNKS_PER_SECOND));
@@ -154,6 +148,41 @@ impl fmt::Display for Limit {
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
         f.write_str(&if parts.is_empty() { "no limit".to_owned() } else { parts.join(", ") })
+    }
+}
+
+/// What binds a resource now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Throttle {
+    pub limit: Limit,
+    /// How much of the limit may be used: 0 while a probe objects, and less than 1 for a while after.
+    pub share: f64,
+}
+
+impl Throttle {
+    /// Whether work must ask before it goes ahead.
+    pub fn is_paced(self) -> bool {
+        self.limit.has_rate() || self.share < 1.0
+    }
+
+    pub fn binds(self) -> bool {
+        self.is_paced() || self.limit.concurrency.is_some()
+    }
+
+    /// How long others must wait after so many rows, and after so many requests.
+    pub fn seconds_for(self, rows: u64, requests: u64) -> (f64, f64) {
+        let seconds =
+            |count, rate: Option<Rate>| rate.map_or(0.0, |rate| count as f64 / (rate.0 * self.share));
+        (seconds(rows, self.limit.rows), seconds(requests, self.limit.requests))
+    }
+
+    /// How many tasks may use it at once, of those for which there are `slots`.
+    pub fn tasks_max(self, slots: u32) -> u32 {
+        let cap = self.limit.concurrency.map_or(u32::MAX, |it| it.0);
+        match self.share < 1.0 && !self.limit.has_rate() {
+            true => ((f64::from(cap.min(slots)) * self.share) as u32).max(1),
+            false => cap,
+        }
     }
 }
 

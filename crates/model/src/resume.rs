@@ -24,7 +24,7 @@ impl Fingerprint {
         let part = |component: &Component| json!([component.kind, component.options.canonical()]);
         let parts: Vec<_> = match &step.work {
             Work::Chunks { read, process, write } => {
-                [read].into_iter().chain(process).chain([write]).map(part).collect()
+                [read].into_iter().chain(process).chain(write).map(part).collect()
             }
             Work::Tasklet(tasklet) => vec![part(tasklet)],
         };

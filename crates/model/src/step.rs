@@ -38,7 +38,7 @@ pub struct Step {
 
 #[derive(Clone, Debug)]
 pub enum Work {
-    Chunks { read: Component, process: Vec<Component>, write: Component },
+    Chunks { read: Component, process: Vec<Component>, write: Vec<Component> },
     Tasklet(Component),
 }
 
@@ -61,7 +61,7 @@ impl<'de> Deserialize<'de> for Component {
             [(first, _), (second, _), ..] => {
                 let (first, second_name) = (first.read::<String>()?, second.read::<String>()?);
                 Err(Failure::invalid(format!("`{second_name}` stands beside `{first}`")).on_line(second.line).advise(
-                    format!("indent it under `{first}` if it is an option, or give it its own `- ` if it is a processor"),
+                    format!("indent it under `{first}` if it is an option, or give it its own `- ` if it is a processor or a writer"),
                 ))
             }
         })
@@ -163,7 +163,8 @@ pub(crate) struct Written {
     read: Option<Component>,
     #[serde(default)]
     process: Vec<Component>,
-    write: Option<Component>,
+    #[serde(default)]
+    write: Vec<Component>,
     sql: Option<Node>,
     files: Option<Node>,
     pub after: Option<Vec<Located<String>>>,
@@ -231,7 +232,13 @@ impl Written {
         let mut tasklets = tasklets.into_iter().filter_map(|(kind, options)| {
             options.map(|options| Component { kind: kind.to_owned(), line: options.line, options })
         });
-        match (self.read.take(), self.write.take(), tasklets.next(), tasklets.next()) {
+        let write = Some(std::mem::take(&mut self.write)).filter(|writers| !writers.is_empty());
+        if let Some(early) = write.iter().flatten().rev().skip(1).find(|writer| writer.kind == "stage") {
+            return Err(Failure::invalid("a `stage` must be the last of a step's writers")
+                .on_line(early.line)
+                .advise("move it to the end of the list"));
+        }
+        match (self.read.take(), write, tasklets.next(), tasklets.next()) {
             (Some(read), Some(write), None, _) => {
                 Ok(Work::Chunks { read, process: std::mem::take(&mut self.process), write })
             }
@@ -272,8 +279,8 @@ impl Step {
     /// The name of the stage that this step writes.
     pub fn stage_written(&self) -> Option<&str> {
         match &self.work {
-            Work::Chunks { write, .. } if write.kind == "stage" => write.options.text(),
-            _ => None,
+            Work::Chunks { write, .. } => write.last().filter(|last| last.kind == "stage")?.options.text(),
+            Work::Tasklet(_) => None,
         }
     }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Failure, Result, StepStatus, Type, Value, Values, values::spelling::Spelling};
+use crate::{Failure, Result, StepStatus, Type, Uses, Value, Values, values::spelling::Spelling};
 
 /// `read = written + filtered + skipped` holds for every tally, and so for their sum.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,14 +93,16 @@ pub struct Receipt {
     pub progress: Progress,
 }
 
-/// Whether a tasklet wants another call.
+/// Whether more is to follow a commit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     #[default]
     Done,
-    /// `waiting` says what for, if the pause is spent waiting.
+    /// A tasklet wants another call. `waiting` says what for, if the pause is spent waiting.
     Again { state: serde_json::Value, after: Duration, waiting: Option<String> },
+    /// Later writers are to take the chunk, less the rows that this one refused: each one's id, and the reason.
+    Onward { refused: Vec<(u64, String)> },
 }
 
 impl Progress {
@@ -122,11 +124,27 @@ pub struct Terms {
     pub appends: bool,
     /// The rows in a chunk when the job does not say.
     pub chunk_rows: u32,
+    /// Filled in by the engine.
+    pub uses: Uses,
 }
 
 impl Terms {
     pub fn once(target: impl Into<String>) -> Terms {
-        Terms { target: target.into(), once: true, ordered: false, appends: true, chunk_rows: 50_000 }
+        let (target, uses) = (target.into(), Uses::default());
+        Terms { target, once: true, ordered: false, appends: true, chunk_rows: 50_000, uses }
+    }
+
+    /// For a step that writes to both.
+    #[must_use]
+    pub fn and(self, other: Terms) -> Terms {
+        Terms {
+            target: format!("{} and {}", self.target, other.target),
+            once: self.once && other.once,
+            ordered: self.ordered || other.ordered,
+            appends: self.appends || other.appends,
+            chunk_rows: self.chunk_rows.min(other.chunk_rows),
+            uses: self.uses,
+        }
     }
 
     pub fn guarantee(&self) -> &'static str {

@@ -4,6 +4,7 @@ mod corrections;
 mod follow;
 mod json;
 mod launch;
+mod limit;
 mod progress;
 mod rejects;
 mod session;
@@ -12,71 +13,85 @@ mod show;
 use std::{io::Write, process};
 
 use batchline_model::{Failure, Result};
-use batchline_proto::{ExecutionId, ListRequest};
+use batchline_proto::{Execution, ExecutionId, ListRequest, Transport, jobs_client::JobsClient};
+use tonic::Response;
 
 use self::session::{PATIENCE, Session};
 use crate::{
-    args::{ClientCommand, RepositoryArgs},
+    args::{ClientCommand, RepositoryArgs, Target},
     exit::Exit,
 };
 
 pub async fn run(command: ClientCommand, json: bool) -> Result<Exit> {
-    use ClientCommand::*;
-    // A wrong job file is refused before a private Postgres is made for it.
-    let submission = match &command {
-        Run { launch, .. } | Submit { launch, .. } => Some(launch::Submission::read(launch)?),
-        _ => None,
-    };
-    let mut session = match &command {
-        Db { repository, psql } => return open_psql(repository, psql).await,
-        Run { repository, .. } => Session::local(repository, true).await?,
-        Submit { cluster, .. } => Session::remote(cluster)?,
-        List { place, .. } => Session::at(place).await?,
-        Status { target, .. } | Rejects { target, .. } | Watch(target) | Stop(target) | Abandon(target) => {
-            Session::at(&target.place).await?
-        }
-        Restart(arguments) => Session::at(&arguments.target.place).await?,
-        Replay(arguments) => Session::at(&arguments.target.place).await?,
-    };
-    let ended = match (command, submission) {
-        (Run { work, .. }, Some(submission)) => submission.run(&mut session, &work, json).await,
-        (Submit { detach, .. }, Some(submission)) => submission.submit(&session, detach, json).await,
-        (Restart(arguments), _) => launch::restart(&mut session, arguments, json).await,
-        (Replay(arguments), _) => launch::replay(&mut session, arguments, json).await,
-        (Watch(target), _) => follow::watch(&session, target.id, json).await,
-        (command, _) => inspect(&session, command, json).await.map(|()| Exit::Success),
-    };
-    session.close().await;
+    let mut session = None;
+    let ended = carry_out(command, &mut session, json).await;
+    if let Some(session) = session {
+        session.close().await;
+    }
     ended
 }
 
-async fn inspect(session: &Session, command: ClientCommand, json: bool) -> Result<()> {
-    let link = &session.link;
-    let named = |id| ExecutionId { execution: id };
-    let execution = match command {
-        ClientCommand::List { job, status, limit, before, .. } => {
+/// Leaves the session that it opens in `kept`, to be closed however the command ends.
+async fn carry_out(command: ClientCommand, kept: &mut Option<Session>, json: bool) -> Result<Exit> {
+    use ClientCommand::*;
+    let printed = match command {
+        Db { repository, psql } => return open_psql(&repository, &psql).await,
+        Run { launch, repository, work } => {
+            // A wrong job file is refused before a private Postgres is made for it.
+            let submission = launch::Submission::read(&launch)?;
+            return submission.run(kept.insert(Session::local(&repository, true).await?), &work, json).await;
+        }
+        Submit { launch, cluster, detach } => {
+            let submission = launch::Submission::read(&launch)?;
+            return submission.submit(kept.insert(Session::remote(&cluster)?), detach, json).await;
+        }
+        Restart(it) => {
+            return launch::restart(kept.insert(Session::at(&it.target.place).await?), it, json).await;
+        }
+        Replay(it) => {
+            return launch::replay(kept.insert(Session::at(&it.target.place).await?), it, json).await;
+        }
+        Watch(target) => {
+            return follow::watch(kept.insert(Session::at(&target.place).await?), target.id, json).await;
+        }
+        Limit(it) => limit::run(&kept.insert(Session::at(&it.place).await?).link, it, json).await,
+        List { job, status, limit, before, place } => {
+            let link = &kept.insert(Session::at(&place).await?).link;
             let request = ListRequest { job, status: status.map(|status| status.to_string()), limit, before };
             let found =
                 link.jobs(PATIENCE, async |mut client| client.list(request.clone()).await).await?.executions;
-            return print(&if json { json::list(&found) } else { show::list(&found) });
+            print(&if json { json::list(&found) } else { show::list(&found) })
         }
-        ClientCommand::Rejects { target, step, format } => {
-            return rejects::print(link, target.id, step, format, json).await;
+        Rejects { target, step, format } => {
+            rejects::print(
+                &kept.insert(Session::at(&target.place).await?).link,
+                target.id,
+                step,
+                format,
+                json,
+            )
+            .await
         }
-        ClientCommand::Status { target, job_text: true } => {
-            return print(&launch::job_of(link, target.id).await?.text);
-        }
-        ClientCommand::Status { target, .. } => {
-            link.jobs(PATIENCE, async |mut it| it.get(named(target.id)).await).await?
-        }
-        ClientCommand::Stop(target) => {
-            link.jobs(PATIENCE, async |mut it| it.stop(named(target.id)).await).await?
-        }
-        ClientCommand::Abandon(target) => {
-            link.jobs(PATIENCE, async |mut it| it.abandon(named(target.id)).await).await?
-        }
-        _ => return Ok(()),
+        Status { target, job_text: true } => print(
+            &launch::job_of(&kept.insert(Session::at(&target.place).await?).link, target.id).await?.text,
+        ),
+        Status { target, .. } => show_after(&target, kept, json, async |mut it, id| it.get(id).await).await,
+        Stop(target) => show_after(&target, kept, json, async |mut it, id| it.stop(id).await).await,
+        Abandon(target) => show_after(&target, kept, json, async |mut it, id| it.abandon(id).await).await,
     };
+    printed.map(|()| Exit::Success)
+}
+
+/// Makes a call about one execution, and prints the execution.
+async fn show_after<F: Future<Output = Result<Response<Execution>, tonic::Status>>>(
+    target: &Target,
+    kept: &mut Option<Session>,
+    json: bool,
+    call: impl Fn(JobsClient<Transport>, ExecutionId) -> F,
+) -> Result<()> {
+    let session = kept.insert(Session::at(&target.place).await?);
+    let execution =
+        session.link.jobs(PATIENCE, |client| call(client, ExecutionId { execution: target.id })).await?;
     print(&if json {
         json::execution(&execution)
     } else {

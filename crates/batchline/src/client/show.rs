@@ -39,7 +39,7 @@ fn took(started_at: Option<&str>, ended_at: Option<&str>) -> String {
 }
 
 /// Columns whose index is in `right` are set flush right.
-fn table<const N: usize>(
+pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
     right: std::ops::Range<usize>,

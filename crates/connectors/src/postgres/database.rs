@@ -7,11 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchline_api::{Failure, Located, Node, Resource, Result, expand_variables};
+use batchline_api::{Component, Failure, Located, Node, Probe, Resource, Result, expand_variables};
+use futures::future::BoxFuture;
 use serde::Deserialize;
 use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
 
-use super::error;
+use super::{error, probe};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(15);
 const IDLE_TIME_MAX: Duration = Duration::from_secs(30);
@@ -47,6 +48,19 @@ impl Resource for Database {
     fn build(name: &str, options: &Node, _folder: &Path) -> Result<Database> {
         let Options { url } = options.read()?;
         Database::from_url(name, &expand_variables(&url)?).map_err(|failure| failure.on_line(url.line))
+    }
+
+    fn probe(&self, probe: &Component) -> Result<Box<dyn Probe>> {
+        probe::build(self, probe)
+    }
+
+    fn rest(&self) -> BoxFuture<'_, ()> {
+        let idle = std::mem::take(&mut self.0.idle().connections);
+        Box::pin(async {
+            for (_, connection) in idle {
+                let _ = connection.close().await;
+            }
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 mod database;
 mod error;
 mod ledger;
+mod probe;
 mod lookup;
 mod reader;
 mod session;

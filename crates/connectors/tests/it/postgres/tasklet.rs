@@ -33,7 +33,7 @@ async fn repeat(db: &Db, options: &str) -> Vec<u64> {
         changed.push(receipt.tally.written);
         match receipt.progress {
             Progress::Again { state: next, .. } => state = Some(next),
-            Progress::Done => return changed,
+            _ => return changed,
         }
     }
 }

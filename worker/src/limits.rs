@@ -1,0 +1,125 @@
+//! The worker's part in a resource's limits: it waits to be let through, spares connections and reads probes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use batchline_api::{Probe, Resources, Result};
+use batchline_model::{Limit, Throttle};
+use batchline_proto::{Orders, PaceRequest, beat::Reading, from_document};
+use tokio::{sync::Notify, time::timeout};
+
+use crate::{PATIENCE, attempt::Task, locked};
+
+const PROBE_TIME_MAX: Duration = Duration::from_secs(5);
+
+pub struct Limits {
+    resources: Arc<Resources>,
+    /// As of the last heartbeat.
+    throttles: Mutex<BTreeMap<String, Throttle>>,
+    readings: Mutex<Vec<Reading>>,
+    pub reading_taken: Notify,
+}
+
+impl Limits {
+    pub fn new(resources: Arc<Resources>) -> Limits {
+        let (throttles, readings, reading_taken) = Default::default();
+        Limits { resources, throttles, readings, reading_taken }
+    }
+
+    pub fn obey(self: &Arc<Self>, orders: &Orders) -> Result<()> {
+        let throttles: BTreeMap<String, Throttle> = from_document(&orders.throttles_json)?;
+        let before = std::mem::replace(&mut *locked(&self.throttles), throttles.clone());
+        let is_new = |name: &String| before.get(name).is_none_or(|it| it.limit.concurrency.is_none());
+        let (limits, newly_capped) = (self.clone(), throttles.into_keys().filter(is_new).collect());
+        tokio::spawn(async move { limits.rest(&newly_capped).await });
+        for resource in orders.probe.iter().cloned() {
+            let limits = self.clone();
+            tokio::spawn(async move {
+                let objection = objection(limits.resources.probes(&resource)).await;
+                locked(&limits.readings).push(Reading { resource, objection });
+                limits.reading_taken.notify_one();
+            });
+        }
+        Ok(())
+    }
+
+    pub fn take_readings(&self) -> Vec<Reading> {
+        std::mem::take(&mut locked(&self.readings))
+    }
+
+    /// What holds to the limits of all these resources.
+    pub fn strictest(&self, resources: &BTreeSet<String>) -> Limit {
+        self.binding(resources, |_| true)
+            .iter()
+            .fold(Limit::default(), |limit, (_, it)| limit.stricter(it.limit))
+    }
+
+    /// Closes idle connections, so that those which are open follow the limit and not the number of workers.
+    pub async fn rest(&self, resources: &BTreeSet<String>) {
+        for (resource, _) in self.binding(resources, |it| it.limit.concurrency.is_some()) {
+            self.resources.rest(&resource).await;
+        }
+    }
+
+    fn binding(
+        &self,
+        resources: &BTreeSet<String>,
+        wanted: fn(&Throttle) -> bool,
+    ) -> Vec<(String, Throttle)> {
+        let throttles = locked(&self.throttles);
+        resources
+            .iter()
+            .filter_map(|name| Some((name.clone(), throttles.get(name).copied().filter(wanted)?)))
+            .collect()
+    }
+}
+
+/// A probe that cannot be read objects, since a database in trouble is the likeliest cause.
+async fn objection(probes: &[Arc<dyn Probe>]) -> Option<String> {
+    for probe in probes {
+        match timeout(PROBE_TIME_MAX, probe.objection()).await {
+            Ok(Ok(None)) => {}
+            Ok(Ok(objection)) => return objection,
+            Ok(Err(failure)) => return Some(format!("a probe under `slow_down_when` failed: {failure}")),
+            Err(_) => {
+                return Some(format!("a probe under `slow_down_when` took more than {PROBE_TIME_MAX:?}"));
+            }
+        }
+    }
+    None
+}
+
+impl Task<'_> {
+    /// Waits until these resources can take so many rows and requests. `false` if the wait grew long, or the
+    /// task is to wind down: it should then be given back.
+    pub async fn pace(&self, resources: &BTreeSet<String>, rows: u64, requests: u64) -> Result<bool> {
+        for (resource, _) in self.limits.binding(resources, |it| it.is_paced()) {
+            let (attempt, step_execution) = (self.attempt(), self.assignment.step_execution);
+            let request = PaceRequest { attempt, step_execution, resource, rows, requests };
+            let asked = self.link.work(PATIENCE, async |mut client| client.pace(request.clone()).await);
+            if !self
+                .lease
+                .wind_down
+                .run_until_cancelled(asked)
+                .await
+                .transpose()?
+                .is_some_and(|it| it.granted)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// For rows that have already moved, so that there is nothing to give back.
+    pub async fn pay(&self, resources: &BTreeSet<String>, rows: u64) -> Result<()> {
+        for resource in resources {
+            let one = [resource.clone()].into();
+            while rows > 0 && !self.pace(&one, rows, 0).await? && !self.lease.wind_down.is_cancelled() {}
+        }
+        Ok(())
+    }
+}
