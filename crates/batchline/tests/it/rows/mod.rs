@@ -9,6 +9,7 @@ mod replay;
 mod resume;
 mod retry;
 mod skip;
+mod writers;
 
 use batchline_testkit::Process;
 use serde_json::Value;

@@ -25,10 +25,10 @@ impl<'a> Cluster<'a> {
     }
 
     pub async fn on(site: &'a Site, amqp_url: String) -> Cluster<'a> {
-        site.write(
-            "batchline.yaml",
-            "resources:\n  shop: { postgres: { url: '${SHOP_URL}' } }\n  inbox: { files: { root: . } }\n",
-        );
+        if !site.path("batchline.yaml").exists() {
+            let resources = "shop: { postgres: { url: '${SHOP_URL}' } }\n  inbox: { files: { root: . } }";
+            site.write("batchline.yaml", format!("resources:\n  {resources}\n"));
+        }
         let [listen, http] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let coordinator = site.spawn(&format!(
             "coordinator --amqp-url {amqp_url} --listen {listen} --http {http} --log-format json"
