@@ -2,5 +2,6 @@
 resources:
   shop:
     postgres: { url: "${SHOP_URL}" }
+    limit: { rows: 20000/s, concurrency: 8 }
   inbox:
     files: { root: /data/inbox }

@@ -102,3 +102,20 @@ async fn a_copy_between_collections_survives_a_kill() {
         assert_numbers(&database, 200).await;
     }
 }
+
+#[tokio::test]
+async fn the_gentle_example_archives_old_orders_under_limits() {
+    let Some((site, database)) = site().await else { return };
+    let example = |name| fs::read_to_string(project_file(&format!("examples/gentle/{name}"))).unwrap();
+    site.sql(&example("shop.sql")).await;
+    site.write("archive.yaml", example("archive.yaml"));
+    let own_database = format!("database: {}", database.name());
+    site.write("batchline.yaml", example("batchline.yaml").replace("database: archive", &own_database));
+    let mut command = site.command("run archive.yaml -p before=2024-02-01 --json");
+    let run = Process::spawn(command.env("SHOP_URL", &site.url).env("MONGO_URL", Mongo::shared().url()));
+    assert_eq!(Output::of(&run).await.exits(0).counts("copy"), [3099, 0, 3099, 0]);
+    assert_eq!(site.row("SELECT count(*), max(id) FROM orders WHERE archived").await, "3099|3099");
+    let orders = database.collection::<Document>("orders");
+    assert_eq!(orders.count_documents(doc! {}).await.unwrap(), 3099);
+    assert_eq!(orders.count_documents(doc! { "email": "customer2@example.com" }).await.unwrap(), 4);
+}
