@@ -15,6 +15,8 @@ pub fn code(error: &sqlx::Error) -> &str {
 
 pub fn kind(error: &sqlx::Error) -> Kind {
     match (from_server(error), error) {
+        // A policy that refuses a row uses the code for a missing privilege.
+        (Some(error), _) if error.routine() == Some("ExecWithCheckOptions") => Kind::Row,
         (Some(error), _) => kind_of_code(error.code(), error.routine() == Some("exec_stmt_raise")),
         (None, sqlx::Error::Io(_) | sqlx::Error::Protocol(_)) => Kind::Transient,
         (None, _) => Kind::Fatal,
@@ -26,7 +28,7 @@ fn kind_of_code(code: &str, raised: bool) -> Kind {
         ("08" | "40" | "53" | "57", _) | (_, "55P03" | "55006" | "25P03" | "25P04") => Kind::Transient,
         // A malformed COPY stream is no row's fault.
         (_, "22P03" | "22P04") => Kind::Fatal,
-        ("22" | "23" | "44" | "P0", _) | (_, "54000") => Kind::Row,
+        ("21" | "22" | "23" | "44" | "P0", _) | (_, "54000") => Kind::Row,
         ("42", _) => Kind::Fatal,
         // A trigger may raise any code that it likes.
         _ if raised => Kind::Row,

@@ -39,7 +39,20 @@ impl Encode<'_, Postgres> for Datum {
     }
 }
 
+/// The type to cast a value to. A sum may have outgrown the precision of what it adds up.
+pub fn wide(ty: Type) -> Type {
+    if matches!(ty, Type::Decimal { .. }) { Type::Numeric } else { ty }
+}
+
 impl Datum {
+    pub fn new(oid: u32, bytes: Vec<u8>) -> Datum {
+        Datum { oid, bytes: Some(bytes) }
+    }
+
+    pub fn text_of(value: &Value) -> Datum {
+        Datum { oid: TEXT, bytes: value.text.clone().map(String::into_bytes) }
+    }
+
     pub fn null(column: &PgColumn) -> Datum {
         Datum { oid: column.type_info().oid().map_or(TEXT, |oid| oid.0), bytes: None }
     }
@@ -75,10 +88,7 @@ pub async fn from_values(session: &mut Session, values: &[&Value]) -> sqlx::Resu
     if values.is_empty() {
         return Ok(Vec::new());
     }
-    let texts: Vec<_> =
-        values.iter().map(|it| Datum { oid: TEXT, bytes: it.text.clone().map(String::into_bytes) }).collect();
-    // A sum may have outgrown the precision of what it adds up.
-    let wide = |ty| if matches!(ty, Type::Decimal { .. }) { Type::Numeric } else { ty };
+    let texts: Vec<_> = values.iter().copied().map(Datum::text_of).collect();
     let casts =
         values.iter().zip(1..).map(|(value, number)| format!("${number}::{}", wide(value.ty))).collect();
     let row = select(session, casts, &texts).await?;

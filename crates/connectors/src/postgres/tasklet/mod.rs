@@ -1,6 +1,6 @@
 //! The `sql` tasklet.
 
-mod datum;
+pub(super) mod datum;
 mod run;
 pub(super) mod script;
 mod shape;
@@ -27,6 +27,9 @@ use super::{
 };
 
 const STATE: &str = "state.";
+/// Goes in the same message as COMMIT, after which a pooler hands the backend to someone else.
+const CLEAN: &str = "CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES; RESET ALL;
+    SELECT pg_advisory_unlock_all()";
 /// What Postgres calls a column that has no name.
 const UNNAMED: &str = "?column?";
 
@@ -55,8 +58,7 @@ pub fn tasklet(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Tasklet>> {
     let scripts: Vec<Located<String>> = if run.is_list() { run.read()? } else { vec![run.read()?] };
     let mut statements = Vec::new();
     for script in &scripts {
-        // A text of several lines begins below its `|`.
-        statements.extend(script::statements(script, script.line + u32::from(script.contains('\n')))?);
+        statements.extend(script::statements_of(script)?);
     }
     if statements.is_empty() {
         return Err(Failure::invalid("`run` holds no statement").on_line(run.line));
@@ -199,7 +201,8 @@ impl Sql {
         session.run(&leave).await.map_err(|error| self.failure(&error))?;
         session.watch.backend = Backend::Running(unique_comment());
         let receipt = self.perform(&mut session, cx, state).await?;
-        give_back(session).await;
+        // A connection that cannot be cleaned is closed instead, and the call has succeeded all the same.
+        let _ = session.end(CLEAN).await;
         match ledger::claim(&self.database, cx, key, "").await? {
             Claim::Fresh(session, _) => ledger::commit(session, cx, key, &receipt).await.map(|()| receipt),
             Claim::Committed(receipt) => Ok(*receipt),
@@ -213,11 +216,6 @@ fn check_state<'a>(column: &str, returned: impl Iterator<Item = &'a String> + Cl
     }
     Err(Failure::invalid(format!("`:state.{column}` is not a column of the last statement"))
         .advise(suggest(column, returned)))
-}
-
-/// A connection that cannot be cleaned is closed instead, and the call has succeeded all the same.
-async fn give_back(session: Session) {
-    let _ = session.end("DISCARD ALL").await;
 }
 
 #[async_trait]
@@ -258,11 +256,8 @@ impl Tasklet for Sql {
             return self.call_bare(session, cx, key, &state).await;
         }
         let receipt = self.perform(&mut session, cx, &state).await?;
-        session
-            .run(&ledger::commit_statement(cx, key, &receipt))
-            .await
-            .map_err(|error| self.failure(&error))?;
-        give_back(session).await;
+        let commit = format!("{}; {CLEAN}", ledger::commit_statement(cx, key, &receipt));
+        session.end(&commit).await.map_err(|error| self.failure(&error))?;
         Ok(receipt)
     }
 

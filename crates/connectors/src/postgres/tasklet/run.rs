@@ -28,17 +28,12 @@ pub struct Effect {
 
 /// The statement with `$1` and so on, and the values for those.
 fn bind<'a>(statement: &Statement, bindings: &'a Bindings) -> (String, Vec<&'a Datum>) {
-    let (mut sql, mut copied, mut names) = (String::new(), 0, IndexSet::new());
-    for (span, name) in &statement.uses {
-        sql += &statement.text[copied..span.start];
-        // The parentheses let a subscript follow, and keep it apart from a word before it.
-        sql += &match bindings.contains_key(name) {
-            true => format!("(${})", names.insert_full(name).0 + 1),
-            false => "(NULL)".to_owned(),
-        };
-        copied = span.end;
-    }
-    (sql + &statement.text[copied..], names.into_iter().map(|name| &bindings[name]).collect())
+    let mut names = IndexSet::new();
+    let sql = statement.with(statement.uses.iter().map(|(_, name)| match bindings.contains_key(name) {
+        true => format!("${}", names.insert_full(name).0 + 1),
+        false => "NULL".to_owned(),
+    }));
+    (sql, names.into_iter().map(|name| &bindings[name]).collect())
 }
 
 pub async fn run(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchline_api::{Failure, Result};
+use batchline_api::{Failure, Located, Result};
 
 use super::shape::Shape;
 use crate::postgres::syntax::{Lexeme, Token, tokens};
@@ -13,6 +13,24 @@ pub struct Statement {
     /// Each use of a value, with where it stands in `text`.
     pub uses: Vec<(Range<usize>, String)>,
     pub shape: Shape,
+}
+
+impl Statement {
+    /// The text with one of `replacements` for each use.
+    pub fn with(&self, replacements: impl IntoIterator<Item = String>) -> String {
+        let (mut sql, mut copied) = (String::new(), 0);
+        for ((span, _), replacement) in self.uses.iter().zip(replacements) {
+            // The parentheses let a subscript follow, and keep it apart from a word before it.
+            sql += &format!("{}({replacement})", &self.text[copied..span.start]);
+            copied = span.end;
+        }
+        sql + &self.text[copied..]
+    }
+}
+
+pub fn statements_of(sql: &Located<String>) -> Result<Vec<Statement>> {
+    // A text of several lines begins below its `|`.
+    statements(sql, sql.line + u32::from(sql.contains('\n')))
 }
 
 pub fn statements(sql: &str, line: u32) -> Result<Vec<Statement>> {

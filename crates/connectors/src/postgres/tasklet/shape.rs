@@ -6,6 +6,9 @@ use crate::postgres::syntax::Token;
 
 pub struct Shape {
     pub takes_values: bool,
+    /// It only reads or changes rows, or calls what does.
+    pub is_routine: bool,
+    pub is_call: bool,
     pub changes: Changes,
     pub may_add_rows: bool,
     /// The names of the columns that it returns, or `None` if only running it can tell.
@@ -86,7 +89,9 @@ impl Shape {
         };
         let creates_from_query = verb == "create" && (1..4).any(|at| word(at) == "table") && has("as");
         let takes_values = is_query || creates_from_query || matches!(verb, "call" | "explain" | "declare");
-        Ok(Shape { takes_values, changes, may_add_rows, returns })
+        let is_call = verb == "call";
+        let is_routine = is_call || is_query && !(verb == "select" && has("into"));
+        Ok(Shape { takes_values, is_routine, is_call, changes, may_add_rows, returns })
     }
 }
 

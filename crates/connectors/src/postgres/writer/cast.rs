@@ -228,6 +228,12 @@ impl Cells {
         self.misfits.extend(faults);
     }
 
+    pub fn text(&self, row: usize) -> Option<String> {
+        let one = Column { ty: self.column.ty, array: self.column.array.slice(row, 1) };
+        let printed = || to_text(&one, &Zone::default()).array.iter().flatten().next().map(str::to_owned);
+        self.literals.get(&row).cloned().or_else(printed)
+    }
+
     /// The text that the server reads as the same values.
     pub fn texts(&self) -> Converted<StringArray> {
         let mut texts = to_text(&self.column, &Zone::default());
@@ -237,24 +243,6 @@ impl Cells {
                 rows.map(|(row, text)| self.literals.get(&row).map(String::as_str).or(text)).collect();
         }
         texts
-    }
-
-    /// The least and the greatest value, of a type that is a count of something.
-    pub fn span(&self) -> Option<(i64, i64)> {
-        fn span<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> Option<(i64, i64)> {
-            let values = array.as_primitive::<T>().iter().flatten().map(|value| (value.into(), value.into()));
-            values.reduce(|(least, most), (value, _)| (least.min(value), most.max(value)))
-        }
-        let array = &self.column.array;
-        match self.column.ty {
-            _ if !self.literals.is_empty() => None,
-            Type::SmallInt => span::<Int16Type>(array),
-            Type::Integer => span::<Int32Type>(array),
-            Type::BigInt => span::<Int64Type>(array),
-            Type::Date => span::<Date32Type>(array),
-            Type::Timestamp | Type::Timestamptz => span::<TimestampMicrosecondType>(array),
-            _ => None,
-        }
     }
 }
 

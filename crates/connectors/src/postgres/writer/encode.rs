@@ -1,4 +1,4 @@
-//! COPY's binary and text formats.
+//! COPY's binary and text formats, and the binary form of arrays.
 
 use arrow_array::{
     Array, BooleanArray, StringArray,
@@ -12,6 +12,7 @@ use arrow_buffer::NullBuffer;
 use batchline_api::{Type, values::time::MICROS_PER_DAY};
 
 use super::{cast::Cells, form::Form, literal::parse_uuid, numeric};
+use crate::postgres::tasklet::datum::Datum;
 
 /// The signature, no flags and no extension.
 pub const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -22,9 +23,21 @@ pub const EPOCH_DAYS: i32 = 10_957;
 const PIECE_BYTES: usize = 64 << 10;
 
 pub enum Encoder<'a> {
-    Binary(Vec<(Option<&'a NullBuffer>, Values<'a>)>),
+    Binary(Vec<BinaryColumn<'a>>),
     Text(Vec<StringArray>),
 }
+
+type BinaryColumn<'a> = (Option<&'a NullBuffer>, Values<'a>);
+
+/// A column as the parameter of a statement.
+pub enum SqlArray<'a> {
+    Binary(BinaryColumn<'a>, Oids),
+    Text(StringArray),
+}
+
+/// The catalog's numbers for a type and for an array of it.
+type Oids = (u32, u32);
+const TEXT_OIDS: Oids = (25, 1009);
 
 pub enum Values<'a> {
     Boolean(&'a BooleanArray),
@@ -72,7 +85,7 @@ impl<'a> Values<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut Vec<u8>, row: usize) {
         match *self {
             Values::Boolean(values) => put_field(out, &[values.value(row).into()]),
@@ -113,10 +126,7 @@ fn put_field(out: &mut Vec<u8>, bytes: &[u8]) {
 impl<'a> Encoder<'a> {
     /// `None` if some type or value has no binary form here.
     pub fn binary(columns: &'a [Cells]) -> Option<Encoder<'a>> {
-        let column = |cells: &'a Cells| {
-            Some((cells.column.array.nulls().filter(|nulls| nulls.null_count() > 0), Values::of(cells)?))
-        };
-        columns.iter().map(column).collect::<Option<_>>().map(Encoder::Binary)
+        columns.iter().map(binary_column).collect::<Option<_>>().map(Encoder::Binary)
     }
 
     pub fn format(&self) -> &'static str {
@@ -148,15 +158,66 @@ impl<'a> Encoder<'a> {
     }
 }
 
-#[inline]
-fn put_binary_row(out: &mut Vec<u8>, columns: &[(Option<&NullBuffer>, Values<'_>)], row: usize) {
-    out.extend_from_slice(&(columns.len() as u16).to_be_bytes());
-    for (nulls, values) in columns {
-        if nulls.is_some_and(|nulls| nulls.is_null(row)) {
-            out.extend_from_slice(&(-1_i32).to_be_bytes());
-        } else {
-            values.put(out, row);
+impl<'a> SqlArray<'a> {
+    /// `None` if its type or some value has no binary form here.
+    pub fn binary(cells: &'a Cells) -> Option<SqlArray<'a>> {
+        let oids = match (cells.column.ty, cells.form) {
+            (Type::Text, Form::Jsonb) => (3802, 3807),
+            (Type::Text, Form::Uuid) => (2950, 2951),
+            (Type::Text, _) => TEXT_OIDS,
+            (Type::Boolean, _) => (16, 1000),
+            (Type::SmallInt, _) => (21, 1005),
+            (Type::Integer, _) => (23, 1007),
+            (Type::BigInt, _) => (20, 1016),
+            (Type::Real, _) => (700, 1021),
+            (Type::Double, _) => (701, 1022),
+            (Type::Decimal { .. } | Type::Numeric, _) => (1700, 1231),
+            (Type::Date, _) => (1082, 1182),
+            (Type::Time, _) => (1083, 1183),
+            (Type::Timestamp, _) => (1114, 1115),
+            (Type::Timestamptz, _) => (1184, 1185),
+        };
+        Some(SqlArray::Binary(binary_column(cells)?, oids))
+    }
+
+    pub fn encode(&self, rows: &[u32]) -> Datum {
+        match self {
+            SqlArray::Binary(column, oids) => encode_array(column, *oids, rows),
+            SqlArray::Text(texts) => encode_array(
+                &(texts.nulls(), Values::Text(texts.value_offsets(), texts.value_data())),
+                TEXT_OIDS,
+                rows,
+            ),
         }
+    }
+}
+
+fn encode_array(column: &BinaryColumn<'_>, (element, array): Oids, rows: &[u32]) -> Datum {
+    // One dimension, whether there may be nulls, the elements' type, the length and the lower bound.
+    let header = [1, column.0.is_some().into(), element, rows.len() as u32, 1];
+    let mut out: Vec<u8> = header.into_iter().flat_map(u32::to_be_bytes).collect();
+    rows.iter().for_each(|&row| put_cell(&mut out, column, row as usize));
+    Datum::new(array, out)
+}
+
+fn binary_column(cells: &Cells) -> Option<BinaryColumn<'_>> {
+    Some((cells.column.array.nulls().filter(|nulls| nulls.null_count() > 0), Values::of(cells)?))
+}
+
+#[inline(always)]
+fn put_cell(out: &mut Vec<u8>, (nulls, values): &BinaryColumn<'_>, row: usize) {
+    if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+        out.extend_from_slice(&(-1_i32).to_be_bytes());
+    } else {
+        values.put(out, row);
+    }
+}
+
+#[inline]
+fn put_binary_row(out: &mut Vec<u8>, columns: &[BinaryColumn<'_>], row: usize) {
+    out.extend_from_slice(&(columns.len() as u16).to_be_bytes());
+    for column in columns {
+        put_cell(out, column, row);
     }
 }
 

@@ -1,4 +1,5 @@
--- All that the writer needs to know of table $1, as one JSON value. No row if there is no such table.
+-- All that the writer needs to know of table $1 but its columns, as one JSON value. No row if there is no such table.
+-- $2 is the event that each row meets first, and $3 all that it may meet, as bits of tgtype.
 WITH RECURSIVE target AS (
     SELECT c.oid, relkind, format('%I.%I', nspname, relname) AS sql_name
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -10,21 +11,6 @@ WITH RECURSIVE target AS (
     JOIN pg_class c ON c.oid = inhrelid AND relispartition
 ), attributes AS (
     SELECT a.* FROM pg_attribute a JOIN target ON attrelid = target.oid WHERE attnum > 0 AND NOT attisdropped
-), domains(attnum, oid, typmod, not_null, has_default) AS (
-    -- Each column's type, then the types beneath it as long as they are domains.
-    SELECT attnum, atttypid, atttypmod, false, false FROM attributes
-    UNION ALL
-    SELECT attnum, typbasetype, typtypmod, not_null OR typnotnull, has_default OR typdefault IS NOT NULL
-    FROM domains JOIN pg_type t USING (oid) WHERE typtype = 'd'
-), parts(attnum, oid) AS (
-    -- Every type that a column's values are made of.
-    SELECT attnum, atttypid FROM attributes
-    UNION
-    SELECT parts.attnum, part FROM parts JOIN pg_type t USING (oid), LATERAL (
-        SELECT typbasetype UNION ALL SELECT typelem
-        UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
-        UNION ALL SELECT atttypid FROM pg_attribute a WHERE attrelid = typrelid AND a.attnum > 0
-    ) AS inside(part) WHERE part <> 0
 ), triggers AS (
     SELECT t.* FROM pg_trigger t JOIN family ON tgrelid = family.oid WHERE tgenabled <> 'D'
 )
@@ -32,29 +18,11 @@ SELECT json_build_object(
     'sql_name', sql_name,
     'kind', relkind::text,
     'row_security', row_security_active(target.oid),
-    'lockable', relkind IN ('r', 'p') AND has_table_privilege(target.oid, 'INSERT'),
-    -- The bits of tgtype: 1 for each row, 2 before, 4 insert, 64 instead of.
-    'mending_trigger', EXISTS (SELECT FROM triggers WHERE tgtype & 5 = 5 AND tgtype & 66 <> 0),
-    'any_trigger', EXISTS (SELECT FROM triggers WHERE tgtype & 4 = 4 AND NOT tgisinternal),
+    'lockable', relkind IN ('r', 'p') AND has_table_privilege(target.oid, 'INSERT, UPDATE'),
+    -- The bits of tgtype: 1 for each row, 2 before, 4 insert, 16 update, 64 instead of.
+    'mending_trigger', EXISTS (SELECT FROM triggers WHERE tgtype & 1 = 1 AND tgtype & $2 <> 0 AND tgtype & 66 <> 0),
+    'any_trigger', EXISTS (SELECT FROM triggers WHERE tgtype & $3 <> 0 AND NOT tgisinternal),
     'deferrable', EXISTS (SELECT FROM triggers WHERE tgdeferrable),
-    'columns', ARRAY(
-        SELECT json_build_object(
-            'name', attname,
-            'declared', format_type(atttypid, atttypmod),
-            'collation', nullif(attcollation, 0)::regcollation::text,
-            'base', CASE WHEN typtype = 'e' THEN 'enum'
-                         WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
-            'textual', typcategory = 'S',
-            'typmod', typmod,
-            'parts', ARRAY(
-                SELECT CASE typtype WHEN 'c' THEN 'record' ELSE typname END
-                FROM parts JOIN pg_type USING (oid) WHERE parts.attnum = a.attnum),
-            'not_null', attnotnull OR not_null,
-            'has_default', atthasdef OR attidentity <> '' OR has_default,
-            'generated', attgenerated <> '',
-            'may_insert', has_column_privilege(attrelid, attnum, 'INSERT'))
-        FROM attributes a JOIN domains USING (attnum) JOIN pg_type t ON t.oid = domains.oid AND typtype <> 'd'
-        ORDER BY attnum),
     'checks', ARRAY(
         SELECT json_build_object(
             'name', conname,
@@ -78,6 +46,8 @@ SELECT json_build_object(
             'expressions', ARRAY(
                 SELECT pg_get_indexdef(indexrelid, k, false) FROM generate_series(1, indnkeyatts) k),
             'predicate', pg_get_expr(indpred, indrelid),
+            'arbiter', indisunique AND indisvalid AND indrelid = target.oid AND indexprs IS NULL AND indpred IS NULL,
+            'deferrable', NOT indimmediate,
             -- Rows collide exactly when `=` holds for all the expressions.
             'plain', NOT indisexclusion AND indisvalid AND indrelid = target.oid
                 AND coalesce(to_jsonb(i) -> 'indnullsnotdistinct', 'false') = 'false'

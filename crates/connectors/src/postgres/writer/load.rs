@@ -1,16 +1,16 @@
-//! Copies a chunk's rows, and finds those that the table refuses.
+//! Writes a chunk's rows, and finds those that the table refuses.
 
 use std::collections::BTreeMap;
 
 use arrow_array::Array;
-use batchline_api::{BadRow, Cx, Failure, Kind, Result, Rows};
+use batchline_api::{BadRow, Cx, Failure, Kind, Result, Rows, quote};
 
 use super::{
     cast::Cells,
-    encode::Encoder,
     plan::Plan,
     screen::{Screen, Suspects},
     search::Search,
+    send::Sender,
     table::{Table, rules_stamp, stamp},
 };
 use crate::postgres::{error, session::Session};
@@ -65,7 +65,7 @@ struct Load<'a> {
     table: &'a Table,
     plan: &'a Plan,
     cells: &'a [Cells],
-    encoder: Encoder<'a>,
+    sender: Sender<'a>,
     faults: Faults,
     suspects: Suspects,
     stale: bool,
@@ -83,22 +83,32 @@ pub async fn load(
     let mut faults =
         Faults { found: BTreeMap::new(), tolerated: cx.skip_limit.try_into().unwrap_or(usize::MAX) };
     let cells = convert(cx, table, plan, rows, &mut faults);
-    let encoder = Encoder::binary(&cells).unwrap_or_else(|| {
-        let columns = cells.iter().zip(&plan.columns).map(|(cells, mapping)| {
-            let texts = cells.texts();
-            blame(&mut faults, &mapping.target.name, texts.misfits);
-            texts.array
-        });
-        Encoder::Text(columns.collect())
+    let mut sound = (0..rows.len() as u32).collect();
+    faults.strike_from(&mut sound);
+    let sender = Sender::new((table, plan), &cells, &sound, |at| {
+        let texts = cells[at].texts();
+        blame(&mut faults, &plan.columns[at].shown, texts.misfits);
+        texts.array
     });
     let refused_by_us = faults.found.len();
     let mut load =
-        Load { session, table, plan, cells: &cells, encoder, faults, suspects, stale: false, live_pieces: 0 };
-    load.run((0..rows.len() as u32).collect()).await?;
+        Load { session, table, plan, cells: &cells, sender, faults, suspects, stale: false, live_pieces: 0 };
+    load.run(sound).await?;
     let Load { faults, suspects, stale, .. } = load;
     let suspects = if faults.found.len() > refused_by_us { suspects } else { Suspects::default() };
     let bad = faults.found.into_iter().map(|(row, reason)| rows.bad_row(row as usize, reason)).collect();
     Ok(Outcome { bad, suspects, stale })
+}
+
+/// Shows, with no rows, whether the server would take the plan's statement.
+pub async fn rehearse(
+    session: &mut Session,
+    cx: &Cx,
+    (table, plan): (&Table, &Plan),
+    none: &Rows,
+) -> Result<()> {
+    let cells = convert(cx, table, plan, none, &mut Faults { found: BTreeMap::new(), tolerated: 0 });
+    Sender::new((table, plan), &cells, &[], |at| cells[at].texts().array).rehearse(session).await
 }
 
 fn blame(faults: &mut Faults, column: &str, misfits: Vec<(usize, String)>) {
@@ -110,7 +120,7 @@ fn blame(faults: &mut Faults, column: &str, misfits: Vec<(usize, String)>) {
 fn convert(cx: &Cx, table: &Table, plan: &Plan, rows: &Rows, faults: &mut Faults) -> Vec<Cells> {
     let columns = plan.columns.iter().map(|mapping| {
         let mut cells = Cells::convert(mapping, rows.batch.column(mapping.source), &cx.scope.zone);
-        let name = &mapping.target.name;
+        let name = &mapping.shown;
         blame(faults, name, std::mem::take(&mut cells.misfits));
         let array = &cells.column.array;
         if mapping.target.not_null && !table.mending_trigger && array.null_count() > 0 {
@@ -137,7 +147,7 @@ impl Load<'_> {
             let mut now = rows.clone();
             self.faults.strike_from(&mut now);
             now.retain(|row| repeats.binary_search(row).is_err());
-            if let Some(refusal) = self.try_copy(&now).await? {
+            if let Some(refusal) = self.try_send(&now).await? {
                 let suspects = self.suspects.with(error::code(&refusal));
                 if std::mem::replace(&mut self.suspects, suspects) != suspects
                     && Screen::new(self.table, self.plan, suspects).is_some()
@@ -172,7 +182,7 @@ impl Load<'_> {
                 Ok(verdicts.repeats)
             }
             Err(error) if error::kind(&error) == Kind::Transient => Err(self.session.failure(&error)),
-            // A value that cannot be read, or a table that this role may not read. COPY will tell.
+            // A value that cannot be read, or a table that this role may not read. Writing will tell.
             Err(error) => {
                 tracing::debug!(error = error::describe(&error), "could not screen a chunk for bad rows");
                 self.execute(UNDO).await.map(|_| Vec::new())
@@ -208,14 +218,14 @@ impl Load<'_> {
             if piece.first().is_none_or(|&row| row >= self.faults.horizon()) {
                 return self.execute(&format!("RELEASE search; {SAVEPOINT}")).await.map(drop);
             }
-            refusal = self.try_copy(piece).await?;
+            refusal = self.try_send(piece).await?;
         }
     }
 
-    /// Trades the subtransactions that wrote `rows` for one COPY in the transaction itself.
+    /// Trades the subtransactions that wrote `rows` for one write in the transaction itself.
     async fn settle(&mut self, rows: &[u32]) -> Result<()> {
         self.execute("ROLLBACK TO search; RELEASE search").await?;
-        self.copy(rows).await.map_err(|error| match self.session.failure(&error) {
+        self.send(rows).await.map_err(|error| match self.session.failure(&error) {
             failure if failure.kind == Kind::Row => Failure::transient(format!(
                 "the table changed while bad rows were being looked for: {}",
                 failure.message
@@ -226,30 +236,23 @@ impl Load<'_> {
     }
 
     /// Gives the error if a row is at fault, and then nothing was written.
-    async fn try_copy(&mut self, rows: &[u32]) -> Result<Option<sqlx::Error>> {
-        match self.copy(rows).await {
+    async fn try_send(&mut self, rows: &[u32]) -> Result<Option<sqlx::Error>> {
+        match self.send(rows).await {
             Ok(()) => Ok(None),
             Err(error) if error::kind(&error) == Kind::Row => self.execute(UNDO).await.map(|_| Some(error)),
             Err(error) => Err(self.session.failure(&error)),
         }
     }
 
-    async fn copy(&mut self, mut rows: &[u32]) -> sqlx::Result<()> {
-        if rows.is_empty() {
-            return Ok(());
-        }
-        let Session { connection, watch } = &mut *self.session;
-        let statement = format!("{} (FORMAT {})", self.plan.copy, self.encoder.format());
-        let mut copy = watch.over(connection.copy_in_raw(&statement)).await?;
-        let mut buffer = self.encoder.start();
-        while !rows.is_empty() {
-            rows = self.encoder.fill(&mut buffer, rows);
-            watch.over(copy.send(buffer.as_slice())).await?;
-            buffer.clear();
-        }
-        watch.over(copy.finish()).await?;
-        if self.table.may_defer() {
-            self.session.run("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED").await?;
+    async fn send(&mut self, rows: &[u32]) -> sqlx::Result<()> {
+        for row in self.sender.send(self.session, rows).await? {
+            let shown = |&at: &usize| {
+                let value = self.cells[at].text(row as usize).map_or("null".to_owned(), |text| quote(&text));
+                format!("{} is {value}", self.plan.columns[at].shown)
+            };
+            let key: Vec<_> = self.plan.matched.iter().map(shown).collect();
+            self.faults
+                .add(row, format!("there is no row to update where {}", error::tidy(&key.join(" and "))));
         }
         Ok(())
     }

@@ -6,52 +6,52 @@ pub(super) mod form;
 pub(super) mod literal;
 mod load;
 mod numeric;
+mod options;
+mod order;
 pub(super) mod plan;
 mod screen;
+mod script;
 mod search;
+mod send;
+mod statement;
 pub(super) mod table;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_schema::SchemaRef;
 use batchline_api::{
-    BadRow, Begun, Cx, Failure, Key, KeySpan, Located, Node, Receipt, Result, Rows, Setup, Sink, Target,
-    Terms, Write, async_trait,
+    BadRow, Begun, Cx, Failure, Key, KeySpan, Node, Receipt, Result, Rows, Setup, Sink, Target, Terms, Write,
+    async_trait,
 };
-use serde::Deserialize;
 
-use self::{cast::Cells, plan::Plan, screen::Suspects, table::Table};
+use self::{
+    cast::Cells,
+    options::{Destination, Mode, Verb},
+    order::Meeting,
+    plan::Plan,
+    screen::Suspects,
+    table::Table,
+};
 use super::{
     Database,
     ledger::{self, Claim},
     session::Session,
-    syntax::sql_name,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Options {
-    #[serde(rename = "use")]
-    resource: Option<Located<String>>,
-    table: Located<String>,
-    columns: Option<Vec<Located<String>>>,
-}
+/// Statements for each row are slow, and ever slower on a row that their transaction has changed before.
+const SQL_CHUNK_ROWS: u32 = 5_000;
 
-/// Builds the writer, which appends to a table.
+/// Builds the writer, which writes to a table or runs statements for each row.
 pub fn writer(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
-    let options: Options = options.read()?;
-    let sql_name = sql_name(&options.table)?;
-    let database = Database::clone(&*setup.resources.get(options.resource.as_ref())?);
-    let known = tokio::sync::Mutex::default();
-    Ok(Box::new(Writer(Arc::new(Shared { database, options, sql_name, known }))))
+    let (database, mode) = options::read(options, setup)?;
+    Ok(Box::new(Writer(Arc::new(Shared { database, mode, known: tokio::sync::Mutex::default() }))))
 }
 
 struct Writer(Arc<Shared>);
 
 struct Shared {
     database: Database,
-    options: Options,
-    sql_name: String,
+    mode: Mode,
     known: tokio::sync::Mutex<Option<Arc<Inspected>>>,
 }
 
@@ -60,6 +60,26 @@ struct Inspected {
     table: Table,
     plans: Mutex<Vec<(SchemaRef, Arc<Plan>)>>,
     suspects: Mutex<Suspects>,
+}
+
+impl Inspected {
+    fn planned(&self, schema: &SchemaRef) -> Option<Arc<Plan>> {
+        lock(&self.plans).iter().find(|(planned, _)| planned == schema).map(|(_, plan)| plan.clone())
+    }
+
+    fn keep(&self, schema: &SchemaRef, plan: Plan) -> Arc<Plan> {
+        let plan = Arc::new(plan);
+        lock(&self.plans).push((schema.clone(), plan.clone()));
+        plan
+    }
+
+    fn plan(&self, destination: &Destination, schema: &SchemaRef) -> Result<Arc<Plan>> {
+        if let Some(plan) = self.planned(schema) {
+            return Ok(plan);
+        }
+        let plan = Plan::new(&self.table, schema, destination);
+        Ok(self.keep(schema, plan.map_err(|failure| failure.on_line(destination.name.line))?))
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -81,9 +101,12 @@ impl Shared {
     }
 
     async fn inspect(&self, session: &mut Session) -> Result<Arc<Inspected>> {
-        let name = &self.options.table;
-        let table =
-            Table::inspect(session, &self.sql_name, name).await.map_err(|it| it.on_line(name.line))?;
+        let table = match &self.mode {
+            Mode::Table(Destination { name, sql_name, verb, .. }) => {
+                Table::inspect(session, sql_name, name, *verb).await.map_err(|it| it.on_line(name.line))?
+            }
+            Mode::Sql(_) => Table::unknown(session).await?,
+        };
         Ok(Arc::new(Inspected { table, plans: Mutex::default(), suspects: Mutex::default() }))
     }
 
@@ -95,33 +118,71 @@ impl Shared {
         }
     }
 
-    fn plan(&self, inspected: &Inspected, schema: &SchemaRef) -> Result<Arc<Plan>> {
-        let mut plans = lock(&inspected.plans);
-        if let Some((_, plan)) = plans.iter().find(|(planned, _)| planned == schema) {
-            return Ok(plan.clone());
+    async fn plan(
+        &self,
+        session: &mut Session,
+        cx: &Cx,
+        inspected: &Inspected,
+        schema: &SchemaRef,
+    ) -> Result<Arc<Plan>> {
+        match (&self.mode, inspected.planned(schema)) {
+            (_, Some(plan)) => Ok(plan),
+            (Mode::Table(destination), None) => inspected.plan(destination, schema),
+            (Mode::Sql(script), None) => Ok(inspected.keep(schema, script.plan(session, cx, schema).await?)),
         }
-        let plan = Plan::new(&inspected.table, schema, self.options.columns.as_deref());
-        let plan = Arc::new(plan.map_err(|failure| failure.on_line(self.options.table.line))?);
-        plans.push((schema.clone(), plan.clone()));
-        Ok(plan)
+    }
+
+    /// What a chunk's transaction does first. Its rows are the stamp of the table's columns.
+    fn guard(&self, table: &Table) -> String {
+        let Table { sql_name, lockable, .. } = table;
+        // Under the lock, which writing would take anyway, the columns stay as they are now seen to be.
+        let lock =
+            if *lockable { format!("LOCK ONLY {sql_name} IN ROW EXCLUSIVE MODE;") } else { String::new() };
+        let stamp = if self.has_table() { table::columns_stamp(sql_name) } else { String::new() };
+        format!("SET LOCAL jit = off; {lock} {stamp}; {}", load::SAVEPOINT)
+    }
+
+    fn has_table(&self) -> bool {
+        matches!(self.mode, Mode::Table(_))
     }
 }
 
 #[async_trait]
 impl Target for Writer {
     fn terms(&self) -> Terms {
-        Terms::once(format!("table {} in {}", self.0.options.table.value, self.0.database.name()))
+        let database = self.0.database.name();
+        match &self.0.mode {
+            Mode::Table(Destination { name, verb, .. }) => Terms {
+                appends: *verb == Verb::Append,
+                ..Terms::once(format!("table {} in {database}", name.value))
+            },
+            Mode::Sql(_) => Terms {
+                ordered: true,
+                chunk_rows: SQL_CHUNK_ROWS,
+                ..Terms::once(format!("SQL in {database}"))
+            },
+        }
     }
 
     async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
         self.0.forget();
-        let inspected = self.0.inspected(cx).await?;
-        let table = &inspected.table;
-        let mut may_collide = schemas.is_empty() && !table.keys.is_empty();
+        let (inspected, mut terms) = (self.0.inspected(cx).await?, self.terms());
+        let (table, failed) = (&inspected.table, |error| self.0.database.failure(&error));
+        let appends = matches!(self.0.mode, Mode::Table(Destination { verb: Verb::Append, .. }));
+        let mut may_meet = schemas.is_empty() && !(appends && table.keys.is_empty());
+        let (mut session, _) = Session::begin(&self.0.database, cx, "").await.map_err(failed)?;
         for schema in schemas {
-            may_collide |= !self.0.plan(&inspected, schema)?.keys(table).is_empty();
+            let plan = self.0.plan(&mut session, cx, &inspected, schema).await?;
+            load::rehearse(&mut session, cx, (table, &plan), &Rows::empty(schema.clone())).await?;
+            may_meet |= Meeting::of(table, &plan).may_happen(&plan, schema);
+            // A null key matches no row, and so is inserted every time.
+            let has_null_keys = plan.matched.iter().any(|&at| !plan.columns[at].target.not_null);
+            terms.appends |= has_null_keys && plan.verb() != Some(Verb::Update);
         }
-        Ok(Terms { ordered: table.refers_to_itself() || may_collide && cx.skip_limit > 0, ..self.terms() })
+        session.end("ROLLBACK").await.map_err(failed)?;
+        // Appended rows that meet fail the step in any order, unless one may be skipped.
+        terms.ordered |= table.refers_to_itself() || may_meet && (!appends || cx.skip_limit > 0);
+        Ok(terms)
     }
 
     async fn knows(&self, cx: &Cx, step_run: uuid::Uuid) -> Result<bool> {
@@ -141,39 +202,37 @@ impl Target for Writer {
 impl Sink for Writer {
     async fn begin(&self, cx: &Cx, key: Key) -> Result<Begun> {
         let mut inspected = self.0.inspected(cx).await?;
-        let Table { sql_name, lockable, columns_stamp, .. } = &inspected.table;
-        // Under the lock, which COPY would take anyway, the columns stay as they are now seen to be.
-        let lock =
-            if *lockable { format!("LOCK ONLY {sql_name} IN ROW EXCLUSIVE MODE;") } else { String::new() };
-        let guard = format!("{lock} {}; {}", table::columns_stamp(sql_name), load::SAVEPOINT);
+        let guard = self.0.guard(&inspected.table);
         let (mut session, columns) = match ledger::claim(&self.0.database, cx, key, &guard).await? {
             Claim::Fresh(session, columns) => (session, columns),
             Claim::Committed(receipt) => return Ok(Begun::Committed(receipt)),
         };
-        if table::stamp(&columns) != *columns_stamp {
+        if table::stamp(&columns) != inspected.table.columns_stamp {
             inspected = self.0.inspect(&mut session).await?;
             self.0.forget();
         }
-        Ok(Begun::Fresh(Box::new(Append { writer: self.0.clone(), inspected, session, key })))
+        Ok(Begun::Fresh(Box::new(Transaction { writer: self.0.clone(), inspected, session, key })))
     }
 
     async fn key_span(&self, cx: &Cx, rows: &Rows) -> Result<Option<KeySpan>> {
+        let Mode::Table(destination) = &self.0.mode else { return Ok(None) };
         let inspected = self.0.inspected(cx).await?;
-        let plan = self.0.plan(&inspected, rows.batch.schema_ref())?;
-        let column = plan.span_column(&inspected.table);
-        Ok(column.and_then(|it| Cells::convert(it, rows.batch.column(it.source), &cx.scope.zone).span()))
+        let plan = inspected.plan(destination, rows.batch.schema_ref())?;
+        let Meeting::On(columns) = Meeting::of(&inspected.table, &plan) else { return Ok(None) };
+        let leading = &plan.columns[columns[0]];
+        Ok(order::span(leading, &Cells::convert(leading, rows.batch.column(leading.source), &cx.scope.zone)))
     }
 }
 
-struct Append {
+struct Transaction {
     writer: Arc<Shared>,
     inspected: Arc<Inspected>,
     session: Session,
     key: Key,
 }
 
-impl Append {
-    /// For a table that could not be locked ahead of COPY.
+impl Transaction {
+    /// For a table that could not be locked ahead of the write.
     async fn check_columns(&mut self) -> Result<()> {
         let table = &self.inspected.table;
         let columns = self.session.run(&table::columns_stamp(&table.sql_name)).await;
@@ -185,20 +244,20 @@ impl Append {
 }
 
 #[async_trait]
-impl Write for Append {
+impl Write for Transaction {
     async fn write(&mut self, cx: &Cx, rows: &Rows) -> Result<Vec<BadRow>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
         let Inspected { table, suspects, .. } = &*self.inspected;
-        let plan = self.writer.plan(&self.inspected, rows.batch.schema_ref())?;
+        let plan = self.writer.plan(&mut self.session, cx, &self.inspected, rows.batch.schema_ref()).await?;
         let suspected = *lock(suspects);
         let outcome = load::load(&mut self.session, cx, (table, &plan), rows, suspected).await?;
         *lock(suspects) = outcome.suspects;
         if outcome.stale {
             self.writer.forget();
         }
-        if !table.lockable {
+        if self.writer.has_table() && !table.lockable {
             self.check_columns().await?;
         }
         Ok(outcome.bad)

@@ -8,6 +8,7 @@ use sqlx::{Arguments, Row, postgres::PgArguments};
 
 use super::{
     cast::Cells,
+    options::Verb,
     plan::Plan,
     table::{Table, UniqueKey},
 };
@@ -119,7 +120,7 @@ impl Screen {
             }
         }
         // Any trigger might add a missing parent, or remove the row that holds a key.
-        if suspects.keys && !table.any_trigger {
+        if suspects.keys && !table.any_trigger && plan.verb() == Some(Verb::Append) {
             let keys = plan.keys(table);
             for key in keys.iter().filter(|key| key.plain) {
                 written(&key.columns).into_iter().for_each(|columns| query.key(table, key, columns));
@@ -129,7 +130,9 @@ impl Screen {
                 query.repeats.clear();
             }
         }
-        let references = table.references.iter().filter(|it| it.askable && !it.to_itself);
+        // A row that is ignored as a duplicate needs no parent.
+        let needs_parents = plan.verb() != Some(Verb::Ignore);
+        let references = table.references.iter().filter(|it| needs_parents && it.askable && !it.to_itself);
         for reference in references.filter(|_| suspects.references && !table.any_trigger) {
             let Some(columns) = written(&reference.columns) else { continue };
             let parts: Vec<_> =

@@ -2,11 +2,16 @@
 
 use batchline_api::{Failure, Result, suggest};
 use serde::Deserialize;
-use sqlx::{Arguments, Row, postgres::PgArguments, types::Json};
+use sqlx::{
+    Arguments, Row,
+    postgres::{PgArguments, types::Oid},
+    types::Json,
+};
 
+use super::options::Verb;
 use crate::postgres::{session::Session, syntax::literal};
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Table {
     /// With its schema, and quoted by the server.
     pub sql_name: String,
@@ -18,6 +23,7 @@ pub struct Table {
     pub mending_trigger: bool,
     pub any_trigger: bool,
     pub deferrable: bool,
+    #[serde(skip)]
     pub columns: Vec<Attribute>,
     pub checks: Vec<Check>,
     pub keys: Vec<UniqueKey>,
@@ -33,7 +39,11 @@ pub struct Attribute {
     pub name: String,
     /// The type as SQL writes it.
     pub declared: String,
+    /// The type beneath any domains, with no length or precision.
+    pub unbounded: String,
     pub collation: Option<String>,
+    /// Its collation, if any, holds texts equal only if their bytes are.
+    pub deterministic: bool,
     /// Beneath any domains: a built-in type's name in the catalog, or `enum`, or empty.
     pub base: String,
     pub textual: bool,
@@ -43,7 +53,43 @@ pub struct Attribute {
     pub not_null: bool,
     pub has_default: bool,
     pub generated: bool,
+    pub always_identity: bool,
     pub may_insert: bool,
+}
+
+impl Attribute {
+    /// Values that `=` holds equal are the very same, unlike 1.0 and 1.00.
+    pub fn is_exact(&self) -> bool {
+        match self.base.as_str() {
+            "bool" | "int2" | "int4" | "int8" | "date" | "time" | "timestamp" | "timestamptz" | "uuid"
+            | "bytea" => true,
+            "text" | "varchar" => self.deterministic,
+            "numeric" | "bpchar" => self.deterministic && self.typmod >= 0,
+            _ => false,
+        }
+    }
+
+    /// Describes a statement's parameters as columns, which are named by their numbers.
+    pub async fn of_types(session: &mut Session, types: Vec<Oid>) -> sqlx::Result<Vec<Attribute>> {
+        const PARAMETERS: &str =
+            "SELECT 0::oid AS attrelid, n::smallint AS attnum, n::text AS attname, atttypid,
+                -1 AS atttypmod, 0::oid AS attcollation, false AS attnotnull, false AS atthasdef,
+                '' AS attidentity, '' AS attgenerated
+            FROM unnest($1) WITH ORDINALITY AS given(atttypid, n)";
+        let mut arguments = PgArguments::default();
+        arguments.add(types).map_err(sqlx::Error::Encode)?;
+        Attribute::read(session, PARAMETERS, arguments).await
+    }
+
+    async fn read(
+        session: &mut Session,
+        attributes: &str,
+        arguments: PgArguments,
+    ) -> sqlx::Result<Vec<Attribute>> {
+        let sql = format!("WITH RECURSIVE attributes AS ({attributes}) {}", include_str!("columns.sql"));
+        let rows = session.query(&sql, arguments).await?;
+        rows.iter().map(|row| Ok(row.try_get::<Json<Attribute>, _>(0)?.0)).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -61,6 +107,9 @@ pub struct UniqueKey {
     pub leading: Option<String>,
     pub expressions: Vec<String>,
     pub predicate: Option<String>,
+    /// It is an index on whole columns of every row, which `ON CONFLICT` can name.
+    pub arbiter: bool,
+    pub deferrable: bool,
     /// Rows collide exactly when `=` holds for all the expressions.
     pub plain: bool,
 }
@@ -103,23 +152,31 @@ pub fn stamp(rows: &[sqlx::postgres::PgRow]) -> String {
 
 impl Table {
     /// `sql_name` is quoted, and `shown` is the name as the job gives it.
-    pub async fn inspect(session: &mut Session, sql_name: &str, shown: &str) -> Result<Table> {
-        let table = match Table::read(session, sql_name).await.map_err(|error| session.failure(&error))? {
-            Some(table) => table,
-            None => return Err(missing(session, shown).await),
-        };
-        if table.row_security {
-            return Err(Failure::fatal(format!("table {shown} has row-level security, under which Postgres refuses COPY"))
-                .advise("write as the table's owner or a role with BYPASSRLS, or load another table and move the rows in a `sql` step"));
-        }
+    pub async fn inspect(session: &mut Session, sql_name: &str, shown: &str, verb: Verb) -> Result<Table> {
+        let table =
+            match Table::read(session, sql_name, verb).await.map_err(|error| session.failure(&error))? {
+                Some(table) => table,
+                None => return Err(missing(session, shown).await),
+            };
         if !(matches!(table.kind, 'r' | 'p' | 'f') || table.kind == 'v' && table.mending_trigger) {
             return Err(Failure::fatal(format!("{shown} is not a table"))
-                .advise("name a table, or a view that has an INSTEAD OF INSERT trigger"));
+                .advise("name a table, or a view that has an INSTEAD OF trigger"));
         }
         Ok(table)
     }
 
-    async fn read(session: &mut Session, sql_name: &str) -> sqlx::Result<Option<Table>> {
+    /// Stands for whatever a job's own statement writes to, of which nothing can be assumed.
+    pub async fn unknown(session: &mut Session) -> Result<Table> {
+        let deferrable = session.run("SELECT FROM pg_trigger WHERE tgdeferrable LIMIT 1").await;
+        let deferrable = !deferrable.map_err(|error| session.failure(&error))?.is_empty();
+        Ok(Table { mending_trigger: true, any_trigger: true, deferrable, ..Table::default() })
+    }
+
+    async fn read(session: &mut Session, sql_name: &str, verb: Verb) -> sqlx::Result<Option<Table>> {
+        const COLUMNS: &str =
+            "SELECT * FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped";
+        const INSERT: i32 = 4;
+        const UPDATE: i32 = 16;
         let exists =
             format!("SET LOCAL jit = off; SELECT WHERE to_regclass({}) IS NOT NULL", literal(sql_name));
         if session.run(&exists).await?.is_empty() {
@@ -130,9 +187,16 @@ impl Table {
         let rules_stamp = stamp(&session.run(&rules_stamp(sql_name)).await?);
         let mut arguments = PgArguments::default();
         arguments.add(sql_name).map_err(sqlx::Error::Encode)?;
+        let columns = Attribute::read(session, COLUMNS, arguments.clone()).await?;
+        let events = match verb {
+            Verb::Append | Verb::Ignore => [INSERT, INSERT],
+            Verb::Upsert => [INSERT, INSERT | UPDATE],
+            Verb::Update => [UPDATE, UPDATE],
+        };
+        events.into_iter().try_for_each(|bits| arguments.add(bits)).map_err(sqlx::Error::Encode)?;
         let rows = session.query(include_str!("inspect.sql"), arguments).await?;
         let table = rows.first().map(|row| row.try_get::<Json<Table>, _>(0)).transpose()?;
-        Ok(table.map(|Json(table)| Table { columns_stamp, rules_stamp, ..table }))
+        Ok(table.map(|Json(table)| Table { columns, columns_stamp, rules_stamp, ..table }))
     }
 
     /// A trigger may write to other tables, whose constraints may be deferred.

@@ -2,6 +2,7 @@ mod bad_rows;
 mod codec;
 pub mod fixture;
 mod lookup;
+mod modes;
 mod once;
 mod open;
 mod reader;
