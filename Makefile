@@ -12,10 +12,10 @@ help:
 	@echo 'make demo     run a small job on a private Postgres and show its rows'
 	@echo 'make cluster  run a coordinator and two workers here until Ctrl-C'
 	@echo 'make test     run every test'
-	@echo 'make chaos    run jobs under seeded faults (make chaos SEED=1 RUNS=20 LANES=8)'
+	@echo 'make chaos    run jobs under seeded faults (make chaos SEED=1 RUNS=20 LANES=8 VARIANT=upsert)'
 	@echo 'make lint     check formatting, lints and types'
-	@echo 'make bench    race Spring Batch and Postgres alone (for options: make bench ARGS=--help)'
-	@echo 'make drills   measure memory, recovery times and the cost of many jobs and chunks'
+	@echo 'make bench    race Spring Batch and the database alone (for options: make bench ARGS=--help)'
+	@echo 'make drills   measure memory, recovery times, load on a database, and the cost of many jobs and chunks'
 
 demo:
 	cargo build --locked -p batchline
@@ -23,13 +23,14 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres rabbitmq python 'mongod?' -- cargo test --workspace --locked
+	$(WITH) postgres pgbouncer rabbitmq python 'mongod?' -- cargo test --workspace --locked
 
 chaos: SEED = 1
 chaos: RUNS = 20
 chaos: LANES = 8
 chaos:
-	CHAOS_SEED=$(SEED) CHAOS_RUNS=$(RUNS) CHAOS_LANES=$(LANES) $(WITH) postgres rabbitmq -- \
+	CHAOS_SEED=$(SEED) CHAOS_RUNS=$(RUNS) CHAOS_LANES=$(LANES) CHAOS_VARIANT='$(VARIANT)' \
+		$(WITH) postgres rabbitmq 'mongod?' -- \
 		cargo test --locked -p batchline --test it chaos::many_seeds -- --ignored --nocapture
 
 lint: $(VENV)/installed
@@ -40,9 +41,9 @@ lint: $(VENV)/installed
 	$(WITH) python -- $(VENV)/bin/ruff format --no-cache --config scripts/ruff.toml --check $(call sources,py)
 	$(WITH) python -- $(VENV)/bin/mypy --strict --explicit-package-bases --cache-dir target/tools/mypy $(call sources,py)
 
-$(VENV)/installed: scripts/lint-requirements.txt
+$(VENV)/installed: scripts/lint-requirements.txt bench/requirements.txt
 	$(WITH) venv -- python3 -m venv --clear $(VENV)
-	$(WITH) venv -- $(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	$(WITH) venv -- $(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
 	touch $@
 
 cluster:
@@ -50,10 +51,11 @@ cluster:
 	$(WITH) postgres rabbitmq python -- python3 -m scripts.cluster "$(TARGET)/debug"
 
 release:
-	cargo build --locked --release -p batchline -p batchline-localpg --bins --example serve
+	cargo build --locked --release -p batchline -p batchline-localpg -p batchline-connectors \
+		--bins --example serve --example mongo_floor
 
-bench: release
-	$(WITH) postgres rabbitmq python java -- python3 -m bench --built "$(TARGET)/release" $(ARGS)
+bench: release $(VENV)/installed
+	$(WITH) postgres rabbitmq python java 'mongod?' -- $(VENV)/bin/python -m bench --built "$(TARGET)/release" $(ARGS)
 
-drills: release
-	$(WITH) postgres rabbitmq python -- python3 -m bench.drills --built "$(TARGET)/release" $(ARGS)
+drills: release $(VENV)/installed
+	$(WITH) postgres rabbitmq python 'mongod?' -- $(VENV)/bin/python -m bench.drills --built "$(TARGET)/release" $(ARGS)

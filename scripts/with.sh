@@ -17,6 +17,7 @@ lacking() {
     case $1 in
     postgres) has initdb || exists /usr/lib/postgresql/*/bin/initdb || echo postgresql ;;
     rabbitmq) has rabbitmq-server || exists /usr/lib/rabbitmq/bin/rabbitmq-server || echo rabbitmq-server ;;
+    pgbouncer) has pgbouncer || exists /usr/sbin/pgbouncer || echo pgbouncer ;;
     python) has python3 || echo python3 ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     shellcheck) has shellcheck || echo shellcheck ;;
@@ -46,7 +47,7 @@ install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
     # Batchline starts servers of its own, so the services that these packages have just started are not wanted.
     for package; do
-        case $package in postgresql | rabbitmq-server)
+        case $package in postgresql | pgbouncer | rabbitmq-server)
             as_root service "$package" stop >/dev/null 2>&1 || true
             as_root systemctl disable "$package" >/dev/null 2>&1 || true
             ;;
@@ -77,7 +78,7 @@ unpack() {
 
 use_unpacked() {
     [ -d "$tree" ] || return 0
-    PATH=$PATH:$tree/usr/lib/rabbitmq/bin
+    PATH=$PATH:$tree/usr/lib/rabbitmq/bin:$tree/usr/sbin
     for folder in "$tree"/usr/lib/postgresql/*/bin "$tree/usr/bin"; do
         PATH=$PATH:$folder
     done

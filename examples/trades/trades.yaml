@@ -29,14 +29,12 @@ steps:
     expect: :load.written > :load.skipped
 
   - name: debit
-    sql:
-      run: |
-        WITH taken AS (
-            UPDATE trades SET debited = true WHERE NOT debited RETURNING account, cost
-        ), owed AS (
-            SELECT account, sum(cost) AS cost FROM taken GROUP BY account
-        ), debited AS (
-            UPDATE accounts SET balance = balance - cost FROM owed WHERE name = account RETURNING cost
-        )
-        SELECT sum(cost) AS total FROM debited
+    read:
+      postgres: { table: trades, where: NOT debited }
+    write:
+      postgres:
+        sql: |
+          UPDATE accounts SET balance = balance - :cost WHERE name = :account;
+          UPDATE trades SET debited = true WHERE id = :id
+    totals: { total: sum(cost) }
     expect: :debit.total = :load.cost

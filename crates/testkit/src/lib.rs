@@ -1,6 +1,7 @@
 //! Private servers and child processes for tests. None outlives the test process, however that ends.
 
 mod mongo;
+mod pooler;
 mod port;
 mod postgres;
 mod process;
@@ -10,6 +11,7 @@ mod wait;
 mod watchdog;
 
 pub use mongo::Mongo;
+pub use pooler::Pooler;
 pub use port::free_port;
 pub use postgres::Postgres;
 pub use process::Process;
