@@ -1,4 +1,4 @@
-"""Races Batchline against Spring Batch and Postgres alone, on the same rows, checking every result."""
+"""Races Batchline against Spring Batch and the database alone, on the same rows, checking every result."""
 
 import argparse
 import os
@@ -11,19 +11,13 @@ from bench.workloads import WORKLOADS, Workload
 from scripts.servers import ROOT, Servers, tidy_exit
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=RUNNERS)
-    parser.add_argument("--rows", type=positive, help="rows of input (default: each workload's own)")
+    parser.add_argument("--rows", type=data.positive, help="rows of input (default: each workload's own)")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--rounds", type=data.positive, default=3)
     parser.add_argument("--built", type=Path, default=ROOT / "target/release", help="cargo's output folder")
     parser.add_argument("--binary", type=Path, help="the batchline to time (default: the one in --built)")
     return parser.parse_args()
@@ -43,15 +37,17 @@ def measure(track: Track, workload: Workload, options: argparse.Namespace) -> No
 
 def main() -> None:
     options = parse_options()
-    if any(runner in PEERS for runner in options.runners):
+    workloads = [WORKLOADS[name] for name in options.workloads]
+    if any(can_do(runner, it) for it in workloads for runner in options.runners if runner in PEERS):
         print(f"Spring Batch runs on {peer.jdk()}", flush=True)
         peer.class_path()
     with Servers(options.built) as servers:
-        track = Track(servers, (options.binary or options.built / "batchline").resolve(), options.runners)
+        binary = (options.binary or options.built / "batchline").resolve()
+        track = Track(servers, binary, options.runners, workloads)
         version = data.call(track.postgres.command("SHOW server_version")).strip()
         print(f"{os.cpu_count()} cores, Postgres {version}, seed {options.seed}", flush=True)
-        for name in options.workloads:
-            measure(track, WORKLOADS[name], options)
+        for workload in workloads:
+            measure(track, workload, options)
 
 
 if __name__ == "__main__":

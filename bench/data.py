@@ -1,20 +1,32 @@
 """The input files, the tables, and the check of every result."""
 
+import argparse
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from bench.workloads import Workload
 from scripts.servers import ROOT, Failure, Postgres
 
 HERE = ROOT / "bench"
 CACHE = ROOT / "target/bench"
 SETTINGS = ("shared_buffers=2GB", "max_wal_size=16GB", "checkpoint_timeout=30min")
 RULE = """
-    SELECT id, store_id, customer, amount, round(amount * 0.029, 2) AS fee, upper(currency), paid_at, memo
+    SELECT id, store_id, customer, amount, round(amount * 0.029, 2) AS fee, upper(currency) AS currency,
+        paid_at, memo
     FROM payments WHERE status <> 'void' AND amount >= 0"""
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def require(holds: bool, what: str) -> None:
+    if not holds:
+        raise Failure(f"wrong result: {what}")
 
 
 def call(command: Sequence[str], stdin: IO[bytes] | None = None, stdout: IO[bytes] | None = None) -> str:
@@ -45,26 +57,24 @@ def fill_tables(postgres: Postgres, payments: Path) -> None:
         call(postgres.command((HERE / "schema.sql").read_text(), load, "VACUUM ANALYZE payments"), stdin=rows)
 
 
-def write_halves(postgres: Postgres, halves: Sequence[Path]) -> None:
-    """Saves the result's lower and upper ids in COPY's binary format."""
-    for half, side in zip(halves, ("<=", ">"), strict=True):
-        rows = f"{RULE} AND id {side} (SELECT max(id) / 2 FROM payments) ORDER BY id"
-        with half.open("wb") as output:
-            call(postgres.command(f"COPY ({rows}) TO STDOUT (FORMAT binary)"), stdout=output)
-
-
-def reset(postgres: Postgres, workload: Workload) -> None:
-    call(postgres.command(*workload.reset, "CHECKPOINT"))
-
-
-def verify(postgres: Postgres, who: str) -> None:
+def verify(postgres: Postgres, who: str, table: str = "settlements") -> None:
     missing, extra = call(
         postgres.command(
-            f"SELECT count(*) FROM ({RULE} EXCEPT ALL TABLE settlements) AS missing",
-            f"SELECT count(*) FROM (TABLE settlements EXCEPT ALL {RULE}) AS extra",
+            f"SELECT count(*) FROM ({RULE} EXCEPT ALL TABLE {table}) AS missing",
+            f"SELECT count(*) FROM (TABLE {table} EXCEPT ALL {RULE}) AS extra",
         )
     ).split()
     if (missing, extra) != ("0", "0"):
         raise Failure(
             f"{who} gave a wrong result: {missing} rows are missing and {extra} should not be there"
         )
+
+
+def verify_file(postgres: Postgres, csv: Path, who: str) -> None:
+    """For a result in a CSV file with no header. Its amounts are taken as they are, with no rounding."""
+    create = """CREATE UNLOGGED TABLE found (LIKE settlements);
+        ALTER TABLE found ALTER amount TYPE numeric, ALTER fee TYPE numeric"""
+    with csv.open("rb") as rows:
+        call(postgres.command(create, r"\copy found FROM pstdin (FORMAT csv, ENCODING 'UTF8')"), stdin=rows)
+    verify(postgres, who, "found")
+    call(postgres.command("DROP TABLE found"))

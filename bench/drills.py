@@ -1,4 +1,4 @@
-"""Measures a cluster's memory, its recovery times, and how it holds up under many jobs and many chunks."""
+"""Measures a cluster's memory, its recovery times, what it costs a database, and how it bears many jobs."""
 
 import argparse
 import signal
@@ -8,12 +8,12 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from bench import data
+from bench import copies, data, limits
+from bench.data import require
 from bench.stage import Stage
-from scripts.servers import ROOT, Failure, Servers, tidy_exit
+from scripts.servers import ROOT, Servers, tidy_exit
 
 LOAD = data.HERE / "jobs/load.yaml"
-LOAD_ROWS = 2_000_000
 SMALL = """params: { n: { type: integer } }
 max_running: 500
 steps: [{ name: a, read: { range: { from: 1, to: 10 } }, write: { postgres: { table: numbers } } }]"""
@@ -22,11 +22,6 @@ steps: [{ name: a, read: { range: { from: 1, to: 10 } }, write: { postgres: { ta
 def counting(stage: Stage, last: int, keys: str) -> Path:
     step = f"name: a, read: {{ range: {{ from: 1, to: {last} }} }}, totals: {{ sum: sum(n) }}, {keys}"
     return stage.job("count", f"steps: [{{ {step} }}]")
-
-
-def require(holds: bool, what: str) -> None:
-    if not holds:
-        raise Failure(f"wrong result: {what}")
 
 
 def tenfold(once: Path) -> Path:
@@ -43,7 +38,7 @@ def tenfold(once: Path) -> Path:
 
 
 def memory(stage: Stage) -> None:
-    once = data.payments_file(LOAD_ROWS, 1, 0)
+    once = data.payments_file(stage.rows, 1, 0)
     for payments in (once, tenfold(once)):
         stage.sql((data.HERE / "schema.sql").read_text())
         peaks = stage.memory()
@@ -52,7 +47,7 @@ def memory(stage: Stage) -> None:
 
 
 def rolling(stage: Stage) -> None:
-    payments = tenfold(data.payments_file(LOAD_ROWS, 1, 0))
+    payments = tenfold(data.payments_file(stage.rows, 1, 0))
     # A sequence is not rolled back, so it counts the chunks that any attempt began to write.
     stage.sql(
         (data.HERE / "schema.sql").read_text(),
@@ -136,6 +131,10 @@ def overtake(stage: Stage) -> None:
 
 DRILLS: dict[str, Callable[[Stage], None]] = {
     "memory": memory,
+    "copy": copies.to_postgres,
+    "archive": copies.to_mongo,
+    "pgbench": copies.beside_pgbench,
+    "limits": limits.hold,
     "rolling": rolling,
     "recovery": recovery,
     "overtake": overtake,
@@ -149,10 +148,13 @@ DRILLS: dict[str, Callable[[Stage], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m bench.drills", description=__doc__)
     parser.add_argument("--drills", nargs="+", choices=list(DRILLS), default=list(DRILLS))
+    parser.add_argument("--rows", type=data.positive, default=2_000_000, help="of the smaller load or copy")
     parser.add_argument("--built", type=Path, default=ROOT / "target/release", help="cargo's output folder")
     options = parser.parse_args()
     with Servers(options.built) as servers:
-        stage = Stage(servers, options.built.resolve() / "batchline")
+        stage = Stage(
+            servers, options.built.resolve() / "batchline", options.rows, "archive" in options.drills
+        )
         stage.sql("CREATE TABLE numbers (n bigint)")
         for name in options.drills:
             DRILLS[name](stage)

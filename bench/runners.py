@@ -1,12 +1,12 @@
 """The ways to do a workload, each timed."""
 
 import time
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench import data, peer
+from bench.destinations import Collection, Destination, Table
 from bench.usage import Meter, Usage
 from bench.workloads import Workload
 from scripts.servers import Servers, free_ports
@@ -24,19 +24,25 @@ class Sample:
 
 def can_do(runner: str, workload: Workload) -> bool:
     if runner in PEERS:
-        return runner in peer.SETTINGS[workload.name]
-    return runner != "floor" or bool(workload.floor)
+        return runner in peer.SETTINGS.get(workload.name, {})
+    return runner != "floor" or any(bar.runner == "floor" for bar in workload.targets)
 
 
 class Track:
     """The servers on which all runners take their turns."""
 
-    def __init__(self, servers: Servers, binary: Path, runners: Collection[str]) -> None:
+    def __init__(
+        self, servers: Servers, binary: Path, runners: Sequence[str], workloads: Sequence[Workload]
+    ) -> None:
         self.binary = binary
         self.postgres = servers.postgres(data.SETTINGS)
         self.broker = servers.broker()
-        self.config = servers.config(self.postgres, data.CACHE)
-        self.halves = [servers.folder / "lower.bin", servers.folder / "upper.bin"]
+        self.destinations: dict[str, Destination] = {"table": Table(self.postgres, servers.folder)}
+        mongo_url = None
+        if any(workload.destination == "collection" for workload in workloads):
+            self.destinations["collection"] = collection = Collection(servers, self.postgres)
+            mongo_url = collection.url
+        self.config = servers.config(self.postgres, data.CACHE, mongo_url)
         [self.port] = free_ports(1)
         self.pids = {"broker": self.broker.pid}
         if "submit" in runners:
@@ -46,29 +52,19 @@ class Track:
 
     def prepare(self, workload: Workload, payments: Path) -> None:
         data.fill_tables(self.postgres, payments)
-        if workload.floor:
-            data.write_halves(self.postgres, self.halves)
+        self.destinations[workload.destination].prepare(workload)
 
     def take_turn(self, runner: str, workload: Workload, payments: Path) -> Sample:
-        data.reset(self.postgres, workload)
+        destination = self.destinations[workload.destination]
+        destination.reset(workload)
         if runner == "floor":
-            sample = self.floor(workload)
+            sample = Sample(destination.floor(workload))
         elif runner in PEERS:
             sample = self.spring(runner, workload, payments)
         else:
             sample = self.batchline(runner, workload, payments)
-        data.verify(self.postgres, f"{runner} on {workload.name}")
+        destination.verify(f"{runner} on {workload.name}")
         return sample
-
-    def floor(self, workload: Workload) -> Sample:
-        def session(half: Path) -> None:
-            with half.open("rb") as rows:
-                data.call(self.postgres.command(*workload.floor), stdin=rows)
-
-        began = time.perf_counter()
-        with ThreadPoolExecutor(len(self.halves)) as sessions:
-            list(sessions.map(session, self.halves))
-        return Sample(time.perf_counter() - began)
 
     def spring(self, runner: str, workload: Workload, payments: Path) -> Sample:
         database = f"jdbc:postgresql://127.0.0.1:{self.postgres.port}/postgres?user=postgres"
@@ -79,7 +75,9 @@ class Track:
 
     def batchline(self, verb: str, workload: Workload, payments: Path) -> Sample:
         job = data.HERE / f"jobs/{workload.name}.yaml"
-        command = [str(self.binary), verb, str(job), "-p", f"input={payments.stem}", "--again"]
+        command = [str(self.binary), verb, str(job), "--again"]
+        if workload.source == "file":
+            command += ["-p", f"input={payments.stem}"]
         meters = {}
         if verb == "submit":
             command += ["--coordinator", f"http://127.0.0.1:{self.port}"]

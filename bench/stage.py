@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import data
+from bench.destinations import Collection
 from bench.usage import Meter
 from scripts.servers import Failure, Servers, Service, free_ports
 
@@ -16,11 +17,14 @@ Execution = dict[str, Any]
 
 
 class Stage:
-    def __init__(self, servers: Servers, binary: Path) -> None:
-        self.servers, self.binary = servers, str(binary)
+    def __init__(self, servers: Servers, binary: Path, rows: int, has_mongo: bool) -> None:
+        self.servers, self.binary, self.rows = servers, str(binary), rows
         self.postgres, self.broker = servers.postgres(data.SETTINGS), servers.broker()
         data.CACHE.mkdir(parents=True, exist_ok=True)
-        self.config = servers.config(self.postgres, data.CACHE)
+        self.collection = Collection(servers, self.postgres) if has_mongo else None
+        self.config = servers.config(
+            self.postgres, data.CACHE, self.collection.url if self.collection else None
+        )
         self.ports = free_ports(2)
         self.reach = ["--coordinator", ",".join(f"http://127.0.0.1:{port}" for port in self.ports)]
         self.coordinators = [self.coordinator(port) for port in self.ports]
@@ -35,8 +39,8 @@ class Stage:
     def coordinator(self, port: int) -> Service:
         return self.start("coordinator", "--database-url", self.postgres.url, "--listen", f"127.0.0.1:{port}")
 
-    def worker(self) -> Service:
-        return self.start("worker", "--config", str(self.config), *self.reach)
+    def worker(self, *flags: str) -> Service:
+        return self.start("worker", "--config", str(self.config), *self.reach, *flags)
 
     def sql(self, *statements: str) -> str:
         return data.call(self.postgres.command(*statements)).strip()
@@ -54,6 +58,9 @@ class Stage:
         path = self.servers.folder / f"{name}.yaml"
         path.write_text(f"job: {name}\n{text}\n")
         return path
+
+    def cli(self, *arguments: str) -> None:
+        data.call([self.binary, *arguments, *self.reach])
 
     def submit(self, job: Path, *flags: str) -> subprocess.Popen[bytes]:
         command = [self.binary, "submit", str(job), "--again", "--json", *self.reach, *flags]

@@ -1,6 +1,19 @@
-"""What is measured, and what it must reach. Each workload also has a job file and the peer's settings."""
+"""What is measured, and what it must reach. A workload also has a job file, and the peer's settings."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from bench.data import RULE
+
+COPY_IN = r"\copy settlements FROM pstdin (FORMAT binary)"
+UPSERT_STAGED = """INSERT INTO settlements TABLE staged
+    ON CONFLICT (id) DO UPDATE SET store_id = excluded.store_id, customer = excluded.customer,
+        amount = excluded.amount, fee = excluded.fee, currency = excluded.currency,
+        paid_at = excluded.paid_at, memo = excluded.memo
+    WHERE (settlements.*) IS DISTINCT FROM (excluded.*)"""
+EVEN_IDS_HALF_WRONG = f"""INSERT INTO settlements
+    SELECT id, store_id, customer, amount, fee + (id % 4 = 0)::integer, currency, paid_at, memo
+    FROM ({RULE}) AS settled WHERE id % 2 = 0 ORDER BY id"""
 
 
 @dataclass(frozen=True)
@@ -26,11 +39,16 @@ class Workload:
     rows: int
     targets: tuple[Bar, ...]
     goals: tuple[Bar, ...]
+    # A job that reads a file is given the file's name, less its ending, as `input`.
+    source: Literal["file", "table"] = "file"
+    destination: Literal["table", "collection"] = "table"
     # One row in this many is refused by the table.
     bad_every: int = 0
     # What each of the floor's two psql sessions runs, with its half of the result on standard input.
+    # `{half}` stands for the condition that picks its ids.
     floor: tuple[str, ...] = ()
-    reset: tuple[str, ...] = ("TRUNCATE settlements",)
+    # What fills the emptied table before each run.
+    preload: tuple[str, ...] = ()
     peer_uses_broker: bool = False
 
 
@@ -42,8 +60,29 @@ WORKLOADS = {
             2_000_000,
             targets=(faster(4, "stock"), within(1.25, "floor")),
             goals=(faster(2, "expert"),),
-            floor=(r"\copy settlements FROM pstdin (FORMAT binary)",),
+            floor=(COPY_IN,),
         ),
+        Workload(
+            "copy",
+            2_000_000,
+            targets=(faster(2.5, "stock"), within(1.25, "floor")),
+            goals=(within(1.1, "floor"),),
+            source="table",
+            floor=(r"\copy (SELECT * FROM payments WHERE {half}) TO '/dev/null' (FORMAT binary)", COPY_IN),
+        ),
+        Workload(
+            "upsert",
+            2_000_000,
+            targets=(faster(2, "stock"), within(1.25, "floor")),
+            goals=(within(1.1, "floor"),),
+            floor=(
+                "CREATE TEMPORARY TABLE staged (LIKE settlements)",
+                r"\copy staged FROM pstdin (FORMAT binary)",
+                UPSERT_STAGED,
+            ),
+            preload=(EVEN_IDS_HALF_WRONG, "VACUUM ANALYZE settlements"),
+        ),
+        Workload("mongo", 2_000_000, targets=(within(1.5, "floor"),), goals=(), destination="collection"),
         Workload(
             "dirty", 200_000, targets=(faster(8, "stock"),), goals=(faster(10, "expert"),), bad_every=1000
         ),

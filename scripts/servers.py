@@ -16,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 START_SECONDS = 120
 STOP_SECONDS = 30
+MONGO_DATABASE = "archive"
 
 
 class Failure(Exception):
@@ -100,9 +101,20 @@ class Servers(ExitStack):
         node.wait_until(lambda: listens(ports[0]))
         return Broker(f"amqp://guest:guest@127.0.0.1:{ports[0]}/%2f", int((folder / "pid").read_text()))
 
-    def config(self, postgres: Postgres, files: Path) -> Path:
-        """Writes a batchline.yaml that names one database and one folder."""
+    def mongo(self) -> str:
+        """Starts a standalone MongoDB, and gives its URL."""
+        [port], folder = free_ports(1), self.folder / "mongodb"
+        folder.mkdir()
+        place = ["--dbpath", str(folder), "--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket"]
+        server = self.start("mongod", ["mongod", *place, "--wiredTigerCacheSizeGB", "2"])
+        server.wait_for_log("Waiting for connections")
+        return f"mongodb://127.0.0.1:{port}"
+
+    def config(self, postgres: Postgres, files: Path, mongo_url: str | None = None) -> Path:
+        """Writes a batchline.yaml that names one folder, and one database of each kind."""
         resources = {"db": {"postgres": {"url": postgres.url}}, "inbox": {"files": {"root": str(files)}}}
+        if mongo_url:
+            resources["archive"] = {"mongodb": {"url": mongo_url, "database": MONGO_DATABASE}}
         path = self.folder / "batchline.yaml"
         path.write_text(json.dumps({"resources": resources}, indent=2, ensure_ascii=False), encoding="utf-8")
         return path
