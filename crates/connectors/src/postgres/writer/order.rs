@@ -42,6 +42,8 @@ impl Meeting {
         match (plan.verb(), &keys[..]) {
             (None, _) => Meeting::Anyhow,
             _ if table.refers_to_itself() => Meeting::Anyhow,
+            // Updating a row may change the key that it is found by.
+            _ if plan.matched.iter().any(|&at| plan.columns[at].target.generated) => Meeting::Anyhow,
             (Some(Verb::Update), []) => Meeting::On(plan.matched.clone()),
             (_, []) => Meeting::Never,
             (Some(verb), [key]) if verb != Verb::Update && key.plain && !table.mending_trigger => {

@@ -13,11 +13,15 @@ use crate::postgres::{
     error,
     ledger::of_no_row,
     session::Session,
+    syntax::literal,
     tasklet::{
         datum::wide,
         script::{Statement, statements_of},
     },
 };
+
+/// Written out, so that it takes the type that its place calls for.
+const NULL: &str = "NULL";
 
 pub struct Script(Vec<Statement>);
 
@@ -63,7 +67,7 @@ impl Script {
             let (parameters, returns_rows) =
                 describe(session, statement, &mut meanings).await.map_err(placed)?;
             let fields = meanings.into_iter().zip(parameters).map(|(meaning, oid)| match meaning {
-                Meaning::Value(value) if value == Value::null(Type::Text) => "NULL".to_owned(),
+                Meaning::Value(value) if value == Value::null(Type::Text) => NULL.to_owned(),
                 Meaning::Value(value) => {
                     values.push(value);
                     format!("{GIVEN}.value_{}", values.len())
@@ -74,11 +78,7 @@ impl Script {
                     format!("{GIVEN}.\"{}\"", sources.len())
                 }
             });
-            let sql = statement.with(fields);
-            body += &match returns_rows && !statement.shape.is_call {
-                true => format!("FOR batchline_result IN {sql} LOOP END LOOP;\n"),
-                false => format!("{sql};\n"),
-            };
+            body += &in_loop(statement, fields.collect(), returns_rows);
         }
         let targets = Attribute::of_types(session, types).await.map_err(|error| session.failure(&error))?;
         let columns = sources.into_iter().zip(targets).map(|(source, target)| {
@@ -89,6 +89,22 @@ impl Script {
         });
         let columns = columns.collect::<Result<_>>()?;
         Ok(Plan { columns, matched: Vec::new(), action: Action::Run { body, values } })
+    }
+}
+
+/// The statement in PL/pgSQL, with its results thrown away.
+fn in_loop(statement: &Statement, fields: Vec<String>, returns_rows: bool) -> String {
+    match (returns_rows, statement.shape.is_call) {
+        (false, _) => format!("{};\n", statement.with(fields)),
+        (true, false) => format!("FOR batchline_result IN {} LOOP END LOOP;\n", statement.with(fields)),
+        // A plain CALL would need a variable for each output, where SQL takes any expression.
+        (true, true) => {
+            let numbered =
+                |(field, number)| if field == NULL { NULL.to_owned() } else { format!("${number}") };
+            let call = statement.with(fields.iter().zip(1..).map(numbered));
+            let using = if fields.is_empty() { "" } else { "USING" };
+            format!("EXECUTE {} {using} {};\n", literal(&call), fields.join(", "))
+        }
     }
 }
 

@@ -74,6 +74,15 @@ impl Db {
         tasklet
     }
 
+    /// Opens a writer, and writes one chunk.
+    pub async fn write(&self, options: &str, cx: &Cx, rows: &Rows) -> Vec<BadRow> {
+        let cx = Cx { step_run: uuid::Uuid::new_v4(), ..cx.clone() };
+        let writer = self.build(postgres::writer, options).unwrap();
+        writer.open(&cx, &[rows.batch.schema()]).await.unwrap();
+        writer.fence(&cx, &[]).await.unwrap();
+        commit(&*writer, &cx, 0, rows).await
+    }
+
     /// Writes one chunk to table `t`.
     pub async fn load(&self, cx: &Cx, rows: &Rows) -> Vec<BadRow> {
         let cx = Cx { step_run: uuid::Uuid::new_v4(), ..cx.clone() };

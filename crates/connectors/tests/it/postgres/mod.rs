@@ -5,6 +5,7 @@ mod lookup;
 mod modes;
 mod once;
 mod open;
+mod order;
 mod reader;
 mod reader_types;
 mod tasklet;
