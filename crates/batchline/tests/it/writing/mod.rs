@@ -24,7 +24,7 @@ async fn the_last_row_wins_an_upsert_at_any_chunk_size() {
 }
 
 #[tokio::test]
-async fn every_mode_works_through_pgbouncer() {
+async fn every_mode_and_the_reader_and_lookup_work_through_pgbouncer() {
     let site = Site::new().await;
     let pooler = Pooler::before(&site.url).await;
     site.sql("CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n <> 13))").await;
@@ -48,5 +48,15 @@ async fn every_mode_works_through_pgbouncer() {
         let output = site.cli("run job.yaml --again --json --slots 4").await.exits(0);
         let found = (output.counts("load")[2], site.row("SELECT sum(n) FROM t").await);
         assert_eq!(found, (written, sum.to_owned()), "{mode}");
+    }
+    site.sql("CREATE TABLE copies (id int, n int); CREATE TABLE ids AS SELECT id FROM t; ALTER TABLE ids ADD PRIMARY KEY (id)").await;
+    for source in ["table: ids", "table: ids, snapshot: true", "query: TABLE ids"] {
+        let lookup = "process: [lookup: { table: t, match: { id: id }, take: n }]";
+        let job =
+            load_job(&["chunk: 3", lookup]).replace("postgres: { table: t }", "postgres: { table: copies }");
+        site.write("job.yaml", job.replace("csv: { path: in.csv }", &format!("postgres: {{ {source} }}")));
+        site.cli("run job.yaml --again --slots 4").await.exits(0);
+        let copied = site.sql("SELECT c::text FROM copies c ORDER BY id; TRUNCATE copies").await;
+        assert_eq!(copied, site.sql("SELECT t::text FROM t ORDER BY id").await, "{source}");
     }
 }
