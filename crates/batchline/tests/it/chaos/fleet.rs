@@ -2,17 +2,17 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-use batchline_testkit::{Process, Tap, free_port};
+use batchline_testkit::{Mongo, Process, Tap, free_port};
 
 use super::{
     plan::{Cue, Plan},
-    until,
+    turnstile, until,
 };
 use crate::support::Site;
 
 const UNREACHABLE: i32 = 5;
-const RESOURCES: &str =
-    "resources:\n  shop: { postgres: { url: '${SHOP_URL}' } }\n  inbox: { files: { root: . } }\n";
+/// How the commands begin that insert into, and update, the collection `t`.
+pub const DOCUMENT_WRITES: [&str; 2] = ["insert\0\x02\0\0\0t\0", "update\0\x02\0\0\0t\0"];
 
 /// A coordinator or a worker, through all its lives.
 pub struct Service {
@@ -84,8 +84,13 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub async fn start(plan: &Plan, site: &Site, repository: &str, amqp_url: &str) -> Fleet {
-        site.write("batchline.yaml", RESOURCES);
+    pub async fn start(
+        plan: &Plan,
+        site: &Site,
+        mongo: Option<&Mongo>,
+        repository: &str,
+        amqp_url: &str,
+    ) -> Fleet {
         let mut fleet = Fleet {
             coordinators: Vec::new(),
             workers: Vec::new(),
@@ -119,6 +124,11 @@ impl Fleet {
             let flags = format!("--coordinator {} --amqp-url {amqp_url} --slots {slots}", addresses(ports));
             let mut command = fleet.command(&format!("worker {flags}"));
             command.env("SHOP_URL", target).env("BATCHLINE_HOLD", &fleet.holds);
+            if let Some(mongo) = mongo {
+                let tapped = fleet.taps.target.route(mongo.port(), number).await;
+                let port = turnstile::route(tapped, &DOCUMENT_WRITES, &site.url).await;
+                command.env("MONGO_URL", mongo.url().replace(&mongo.address(), &format!("127.0.0.1:{port}")));
+            }
             fleet.workers.push(Service::new(command));
         }
         futures::future::join_all(

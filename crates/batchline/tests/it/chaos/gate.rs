@@ -1,13 +1,15 @@
 //! Paces the job from inside the target, so that no fault can come too late.
 //!
 //! A chunk needs a ticket to commit, and each later step waits for its own gate. All of it is in tables, which
-//! outlive a crash of the server where a lock would not.
+//! outlive a crash of the server where a lock would not. A reader sees no change to a table through its snapshot,
+//! so the gate at which it waits, late in its input, is a sequence.
 
 use sqlx::{AssertSqlSafe, PgPool, postgres::PgPoolOptions};
 
 pub const SCHEMA: &str = "CREATE TABLE gates (opened integer); INSERT INTO gates VALUES (0);
-    CREATE TABLE tickets (id serial);
+    CREATE TABLE tickets (id serial); CREATE SEQUENCE arrivals; CREATE SEQUENCE source_gate;
     CREATE FUNCTION pass(gate integer) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM nextval('arrivals');
         WHILE (SELECT opened < gate FROM gates) LOOP
             IF gate = 1 THEN
                 EXIT WHEN current_setting('chaos.ticket', true) = 'taken';
@@ -17,6 +19,12 @@ pub const SCHEMA: &str = "CREATE TABLE gates (opened integer); INSERT INTO gates
             PERFORM pg_sleep(0.1);
         END LOOP;
         RETURN set_config('chaos.ticket', 'taken', true) IS NOT NULL;
+    END $$;
+    CREATE FUNCTION pass_row(line integer) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+        WHILE line = 900 AND NOT (SELECT is_called FROM source_gate) LOOP
+            PERFORM pg_sleep(0.1);
+        END LOOP;
+        RETURN true;
     END $$;
     CREATE FUNCTION pass_chunk() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pass(1); RETURN NULL; END';
     CREATE FUNCTION pass_audit() RETURNS boolean LANGUAGE sql AS 'SELECT pass(2)';
@@ -52,6 +60,10 @@ impl Database {
     /// Opens it and those before it.
     pub async fn open(&self, gate: Gate) {
         self.finds(&format!("UPDATE gates SET opened = {0} WHERE opened < {0}", gate as u8)).await;
+    }
+
+    pub async fn open_source(&self) {
+        self.finds("SELECT nextval('source_gate')").await;
     }
 
     /// Tops the unused tickets up to this many.

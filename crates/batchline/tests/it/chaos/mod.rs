@@ -4,10 +4,15 @@ mod broker;
 mod fleet;
 mod gate;
 mod job;
+mod limit;
+mod outcome;
 mod plan;
 mod run;
 mod servers;
+mod source;
 mod strike;
+mod target;
+mod turnstile;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,10 +22,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchline_testkit::{Postgres, Rabbit};
+use batchline_testkit::{Mongo, Postgres, Rabbit};
 
 use self::{
-    job::{Outcome, Table},
+    job::{VARIANTS, Variant},
+    outcome::Outcome,
     plan::{BROKER_OUTAGES, Cue, Fault, MOMENTS, Phase, Plan},
     run::Run,
     servers::Servers,
@@ -41,7 +47,18 @@ fn a_few_seeds() {
         (Fault::CrashRepository, Cue::Moment("before_ack")),
         (Fault::CutTargetCommit, Cue::TargetCommit),
     ];
-    let plans: Vec<_> = others.into_iter().chain(kills).map(first_quick_plan_with).collect();
+    let plans: Vec<_> =
+        others.into_iter().chain(kills).map(|it| first_quick_plan_with("append", it)).collect();
+    play_all(&plans, 4);
+}
+
+#[test]
+fn a_seed_of_each_connector() {
+    let lost_report = (Fault::KillWorker, Cue::Moment("after_commit"));
+    let names = ["table-upsert", "debit", "pair", "mongo-read", "mongo-insert", "mongo-upsert", "limit"];
+    let mut plans = names.map(|name| first_quick_plan_with(name, lost_report)).to_vec();
+    plans.push(first_quick_plan_with("snapshot", (Fault::KillWorker, Cue::Splitting)));
+    plans.retain(can_be_played);
     play_all(&plans, 4);
 }
 
@@ -57,19 +74,36 @@ fn many_seeds() {
         "Postgres {version}, RabbitMQ {}",
         Rabbit::shared().ctl(&["eval", "list_to_atom(rabbit_misc:version())."]).trim()
     );
-    play_all(&(first..).take(runs as usize).map(Plan::of).collect::<Vec<_>>(), lanes.max(1));
+    let names = std::env::var("CHAOS_VARIANT").unwrap_or_default();
+    let named: Vec<_> = names.split_whitespace().map(Variant::named).collect();
+    let variants = if named.is_empty() { VARIANTS } else { &named };
+    let plan = |seed| Plan::of(seed, variants[seed as usize % variants.len()]);
+    play_all(
+        &(first..).take(runs as usize).map(plan).filter(can_be_played).collect::<Vec<_>>(),
+        lanes.max(1),
+    );
 }
 
-/// On a table with no key, where a row written twice shows.
-fn first_quick_plan_with((fault, cue): (Fault, Cue)) -> Plan {
+fn can_be_played(plan: &Plan) -> bool {
+    !(plan.job.variant.needs_mongo() && Mongo::is_missing())
+}
+
+fn first_quick_plan_with(variant: &str, (fault, cue): (Fault, Cue)) -> Plan {
+    let variant = Variant::named(variant);
+    let phase = if cue == Cue::Splitting { Phase::Start } else { Phase::Load };
+    // The engine's own faults are tried on the plain append, so the other variants are spared the slow ones.
+    let is_plain = |plan: &Plan| {
+        !plan.job.staged
+            && plan.strikes.len() == plan.count(Fault::KillWorker) + plan.count(Fault::CutTargetCommit)
+    };
     let suits = |plan: &Plan| {
-        plan.job.table == Table::NoKey
+        (variant.name == "append" || is_plain(plan))
             && !plan.has_any(&BROKER_OUTAGES)
             && !plan.has_any(&[Fault::FreezeCoordinator, Fault::DeleteQueues])
             && plan.count(Fault::FreezeWorker) == usize::from(fault == Fault::FreezeWorker)
-            && plan.strikes.iter().any(|it| (it.fault, it.cue, it.phase) == (fault, cue, Phase::Load))
+            && plan.strikes.iter().any(|it| (it.fault, it.cue, it.phase) == (fault, cue, phase))
     };
-    (1..).map(Plan::of).find(suits).unwrap()
+    (1..).map(|seed| Plan::of(seed, variant)).find(suits).unwrap()
 }
 
 /// Plays `lanes` of them at once, and fails if any did.
@@ -86,7 +120,7 @@ fn play_all(plans: &[Plan], lanes: u64) {
             let played = catch_unwind(AssertUnwindSafe(|| {
                 let expected = undisturbed[&plan.job].get_or_init(|| {
                     let outcome = play(&Plan::undisturbed(plan.job), &servers, &vhost, None);
-                    outcome.assert_balances();
+                    outcome.assert_right(plan.job);
                     outcome
                 });
                 play(plan, &servers, &vhost, Some(expected))
@@ -102,7 +136,9 @@ fn play_all(plans: &[Plan], lanes: u64) {
     let mut fired = BTreeMap::<_, u32>::new();
     passed.iter().flat_map(|plan| &plan.strikes).for_each(|it| *fired.entry(it.fault).or_default() += 1);
     println!("{} of {} runs ended right, through {fired:?}", passed.len(), plans.len());
-    let again = |plan: &&Plan| format!("\n{plan}\n  again: make chaos SEED={} RUNS=1", plan.seed);
+    let again = |plan: &&Plan| {
+        format!("\n{plan}\n  again: make chaos SEED={} RUNS=1 VARIANT={}", plan.seed, plan.job.variant.name)
+    };
     assert!(failed.is_empty(), "{}", failed.iter().map(again).collect::<String>());
 }
 
@@ -110,8 +146,16 @@ fn play_all(plans: &[Plan], lanes: u64) {
 fn play(plan: &Plan, servers: &Servers, vhost: &str, expected: Option<&Outcome>) -> Outcome {
     block_on(async {
         let mut run = Run::start(plan, servers, vhost, expected).await;
-        for strike in &plan.strikes {
-            run.strike(strike).await;
+        let is_limited = plan.job.variant.is_limited && !plan.strikes.is_empty();
+        for phase in [Phase::Start, Phase::Load, Phase::Close, Phase::Tasklet] {
+            match phase {
+                Phase::Load if is_limited => run.lower_limit().await,
+                Phase::Close if is_limited => run.raise_limit().await,
+                _ => {}
+            }
+            for strike in plan.strikes.iter().filter(|strike| strike.phase == phase) {
+                run.strike(strike).await;
+            }
         }
         run.finish(expected).await
     })

@@ -4,7 +4,10 @@ use std::{fmt, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use super::job::{Job, Table};
+use super::{
+    job::{Job, Variant},
+    source::Source,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -21,6 +24,7 @@ pub enum Fault {
     PurgeQueues,
     DeleteQueues,
     CrashRepository,
+    /// Every server that holds the job's input or output.
     CrashTarget,
     /// The server commits, and the connection breaks before its reply arrives.
     CutRepositoryCommit,
@@ -54,6 +58,14 @@ const WEIGHTS: [(Fault, u32); 18] = [
     (Fault::GarbageMessages, 3),
 ];
 
+const WHILE_SPLITTING: [(Fault, u32); 5] = [
+    (Fault::KillWorker, 6),
+    (Fault::FreezeWorker, 1),
+    (Fault::KillBothCoordinators, 1),
+    (Fault::CrashRepository, 1),
+    (Fault::CrashTarget, 1),
+];
+
 pub const BROKER_OUTAGES: [Fault; 3] = [Fault::KillBroker, Fault::WipeBroker, Fault::MemoryAlarm];
 pub const MOMENTS: [&str; 5] =
     ["before_begin", "before_commit", "after_commit", "before_report", "before_ack"];
@@ -74,7 +86,11 @@ pub enum Phase {
 pub enum Cue {
     After(Duration),
     Moment(&'static str),
+    /// A splitter has walked most of its table.
+    Splitting,
     InCopy,
+    /// A chunk's documents are on their way to MongoDB.
+    Documents,
     DroppingReceipts,
     TargetCommit,
     RepositoryCommit,
@@ -94,6 +110,19 @@ pub struct Strike {
     pub outage: Duration,
 }
 
+impl Strike {
+    fn new(fault: Fault, phase: Phase, cue: Cue, random: &mut StdRng) -> Strike {
+        Strike {
+            fault,
+            phase,
+            cue,
+            chunks: random.random_range(1..=4),
+            victim: random.random_range(0..6),
+            outage: Duration::from_millis(random.random_range(0..1500)),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub seed: u64,
@@ -105,10 +134,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn of(seed: u64) -> Plan {
+    pub fn of(seed: u64, variant: Variant) -> Plan {
         let random = &mut StdRng::seed_from_u64(seed);
-        let table = if random.random_bool(0.6) { Table::NoKey } else { Table::Keyed };
-        let job = Job { table, staged: random.random_bool(0.3) };
+        let job = Job { variant, staged: random.random_bool(0.3) };
         let slots: Vec<_> = (0..random.random_range(2..=3)).map(|_| random.random_range(1..=3)).collect();
         let mut phases = vec![Phase::Load; random.random_range(2..=4)];
         if random.random_bool(0.3) {
@@ -117,6 +145,11 @@ impl Plan {
         *phases.last_mut().unwrap() =
             *[Phase::Load, Phase::Load, Phase::Close, Phase::Tasklet].choose(random).unwrap();
         let mut plan = Plan { seed, job, chunk: random.random_range(17..=25), slots, strikes: Vec::new() };
+        // A splitter that walks keys alone does not pass the source's gate.
+        if variant.source == Source::Snapshot && random.random_bool(0.6) {
+            let fault = WHILE_SPLITTING.choose_weighted(random, |it| it.1).unwrap().0;
+            plan.strikes.push(Strike::new(fault, Phase::Start, Cue::Splitting, random));
+        }
         for phase in phases {
             let may_freeze = plan.count(Fault::FreezeWorker) + 1 < plan.slots.len();
             let weight = |&(fault, weight): &(Fault, u32)| match fault {
@@ -127,14 +160,8 @@ impl Plan {
                 _ => weight,
             };
             let fault = WEIGHTS.choose_weighted(random, weight).unwrap().0;
-            plan.strikes.push(Strike {
-                fault,
-                phase,
-                cue: cue(fault, phase, random),
-                chunks: random.random_range(1..=4),
-                victim: random.random_range(0..6),
-                outage: Duration::from_millis(random.random_range(0..1500)),
-            });
+            let cue = cue(variant, fault, phase, random);
+            plan.strikes.push(Strike::new(fault, phase, cue, random));
         }
         plan
     }
@@ -156,19 +183,21 @@ impl Plan {
     }
 }
 
-fn cue(fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
+fn cue(Variant { target, .. }: Variant, fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
     let is_workers = matches!(fault, Fault::KillWorker | Fault::FreezeWorker);
     match (fault, phase) {
         (Fault::CutRepositoryCommit, _) => Cue::RepositoryCommit,
+        (Fault::CutTargetCommit, _) if target.is_mongo() && phase != Phase::Tasklet => Cue::Documents,
         (Fault::CutTargetCommit, Phase::Close) => Cue::DroppingReceipts,
         (Fault::CutTargetCommit, _) => Cue::TargetCommit,
         (Fault::LoseReport, _) => Cue::Report,
         _ if random.random_bool(if is_workers { 0.2 } else { 0.5 }) => {
             Cue::After(Duration::from_millis(random.random_range(0..300)))
         }
-        (_, Phase::Close) => Cue::DroppingReceipts,
+        (_, Phase::Close) if !target.is_mongo() => Cue::DroppingReceipts,
         (_, Phase::Tasklet) => Cue::Moment(MOMENTS[2..].choose(random).unwrap()),
-        (Fault::FreezeWorker, _) if random.random_bool(0.25) => Cue::InCopy,
+        (Fault::FreezeWorker, _) if target.is_copied_to() && random.random_bool(0.25) => Cue::InCopy,
+        _ if target.is_mongo() && random.random_bool(0.25) => Cue::Documents,
         _ => Cue::Moment(MOMENTS.choose(random).unwrap()),
     }
 }
@@ -178,6 +207,8 @@ impl fmt::Display for Cue {
         match self {
             Cue::After(_) => f.write_str("a random time"),
             Cue::Moment(name) => f.write_str(name),
+            Cue::Splitting => f.write_str("the middle of a split"),
+            Cue::Documents => f.write_str("a write of documents"),
             Cue::InCopy => f.write_str("COPY"),
             Cue::DroppingReceipts => f.write_str("the dropping of receipts"),
             Cue::TargetCommit | Cue::RepositoryCommit => f.write_str("COMMIT"),
@@ -189,7 +220,8 @@ impl fmt::Display for Cue {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Plan { seed, job, chunk, slots, strikes } = self;
-        write!(f, "seed {seed}: {job:?}, chunks of {chunk}, slots {slots:?}")?;
+        let (name, staged) = (job.variant.name, if job.staged { ", staged" } else { "" });
+        write!(f, "seed {seed}: {name}{staged}, chunks of {chunk}, slots {slots:?}")?;
         strikes.iter().try_for_each(|it| write!(f, "; {:?} at {} in {:?}", it.fault, it.cue, it.phase))
     }
 }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use batchline_testkit::{Postgres, Process, Rabbit, Signal};
+use batchline_testkit::{Mongo, Postgres, Process, Rabbit, Signal};
 
 use super::{
     PATIENCE, broker,
     fleet::{Fleet, Service},
     gate::{Database, Gate},
-    job::Outcome,
-    plan::{BROKER_OUTAGES, Fault, Plan},
+    job::{Job, Stores},
+    outcome::Outcome,
+    plan::{BROKER_OUTAGES, Cue, Fault, Plan},
     servers::{Loan, Servers},
     until,
 };
@@ -19,6 +20,7 @@ use crate::support::{Output, Site};
 const UNWATCHED: Duration = Duration::from_secs(1);
 
 pub struct Run<'a> {
+    pub job: Job,
     pub fleet: Fleet,
     pub client: Process,
     pub repository: Database,
@@ -26,9 +28,10 @@ pub struct Run<'a> {
     pub amqp_url: String,
     pub repository_server: Loan<'a, Postgres>,
     pub target_server: Loan<'a, Postgres>,
+    pub mongo_server: Option<Loan<'a, Mongo>>,
     /// Only for a run that brings it down.
     pub broker: Option<Loan<'a, Rabbit>>,
-    site: Site,
+    stores: Stores,
 }
 
 impl<'a> Run<'a> {
@@ -40,16 +43,28 @@ impl<'a> Run<'a> {
         expected: Option<&Outcome>,
     ) -> Run<'a> {
         let repository_server = servers.repositories.lend(plan.has_any(&[Fault::CrashRepository]));
-        let target_server = servers.targets.lend(plan.has_any(&[Fault::CrashTarget]));
+        let crashes_target = plan.has_any(&[Fault::CrashTarget]);
+        let target_server = servers.targets.lend(crashes_target);
+        let mongo_server = plan.job.variant.needs_mongo().then(|| servers.mongos.lend(crashes_target));
         let broker = plan.has_any(&BROKER_OUTAGES).then(|| servers.brokers.lend(true));
         let amqp_url = broker.as_ref().map_or(vhost.to_owned(), |broker| broker.url());
         broker::purge(&amqp_url).await;
         let (site, repository_url) = (Site::on(&target_server).await, repository_server.database().await);
-        plan.job.install(&site, plan.chunk, expected).await;
-        let fleet = Fleet::start(plan, &site, &repository_url, &amqp_url).await;
-        let client = fleet.client("submit job.yaml");
+        let mongo = match &mongo_server {
+            Some(server) => Some(server.connect(&server.database()).await),
+            None => None,
+        };
         let (repository, target) = (Database::at(&repository_url), Database::at(&site.url));
+        let stores = Stores { site, mongo };
+        plan.job.install(&stores, plan.chunk, expected).await;
+        if !plan.waits_for_any(&[Cue::Splitting]) {
+            target.open_source().await;
+        }
+        let fleet =
+            Fleet::start(plan, &stores.site, mongo_server.as_deref(), &repository_url, &amqp_url).await;
+        let client = fleet.client("submit job.yaml");
         let run = Run {
+            job: plan.job,
             fleet,
             client,
             repository,
@@ -57,8 +72,9 @@ impl<'a> Run<'a> {
             amqp_url,
             repository_server,
             target_server,
+            mongo_server,
             broker,
-            site,
+            stores,
         };
         run.until("the client to follow", async || run.client.stderr().contains("execution 1")).await;
         run
@@ -93,7 +109,7 @@ impl<'a> Run<'a> {
 
     async fn outcome(&self, execution: &serde_json::Value) -> Outcome {
         let rejects = Output::of(&self.fleet.client("rejects 1")).await.exits(0);
-        Outcome::read(&self.site, execution, &rejects.stdout).await
+        Outcome::read(self.job, &self.stores, execution, &rejects.stdout).await
     }
 
     /// Whether any worker was frozen. Returns once those have done all that they will.

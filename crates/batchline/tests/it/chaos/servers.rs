@@ -6,11 +6,12 @@ use std::{
     thread,
 };
 
-use batchline_testkit::{Postgres, Rabbit};
+use batchline_testkit::{Mongo, Postgres, Rabbit};
 
 pub struct Servers {
     pub repositories: Stock<Postgres>,
     pub targets: Stock<Postgres>,
+    pub mongos: Stock<Mongo>,
     pub brokers: Stock<Rabbit>,
 }
 
@@ -19,6 +20,7 @@ impl Servers {
         Servers {
             repositories: Stock::new(Postgres::start),
             targets: Stock::new(Postgres::start),
+            mongos: Stock::new(Mongo::start),
             brokers: Stock::new(Rabbit::start),
         }
     }

@@ -7,9 +7,11 @@ use tokio::time::sleep;
 
 use super::{
     broker,
+    fleet::DOCUMENT_WRITES,
     gate::Gate,
     plan::{Cue, Fault, Phase, Strike},
     run::Run,
+    target::Target,
 };
 
 /// Slow enough that a task which waits for its cue uses up few chunks.
@@ -20,7 +22,14 @@ const TALLY: &str = "\"tally\"";
 /// What waits at a cue. Dropping it lets that go on.
 enum Held {
     Nothing,
-    Task { worker: usize, _mark: Mark },
+    Task {
+        worker: usize,
+        _mark: Mark,
+    },
+    /// Goes on when the strike is over.
+    Splitter {
+        worker: usize,
+    },
     Request(Caught),
 }
 
@@ -47,10 +56,13 @@ impl Run<'_> {
             Fault::CrashRepository | Fault::CrashTarget => {
                 let is_target = strike.fault == Fault::CrashTarget;
                 let server = if is_target { &self.target_server } else { &self.repository_server };
+                let mongo = self.mongo_server.as_ref().filter(|_| is_target);
+                mongo.inspect(|mongo| mongo.kill());
                 server.kill();
                 drop(held);
                 sleep(strike.outage).await;
                 server.restart();
+                mongo.inspect(|mongo| mongo.restart());
             }
             Fault::CutRepositoryCommit | Fault::CutTargetCommit | Fault::LoseReport => {
                 let Held::Request(request) = held else { panic!("{strike:?} caught no request") };
@@ -68,26 +80,44 @@ impl Run<'_> {
                 self.pace_until("a worker to drop garbage", strike.phase, async || dropped() > before).await;
             }
         }
+        if strike.cue == Cue::Splitting {
+            self.target.open_source().await;
+        }
         let is_live = self.repository.finds("SELECT FROM batchline.executions WHERE ended_at IS NULL").await;
         assert!(is_live, "the execution had ended by the end of {strike:?}");
     }
 
-    async fn reach(&self, phase: Phase) {
-        let statement = match phase {
-            Phase::Start => return,
-            Phase::Load | Phase::Close => "COPY",
+    pub async fn reach(&self, phase: Phase) {
+        let what = format!("the job to reach {phase:?}");
+        match phase {
+            Phase::Start => {}
+            Phase::Load | Phase::Close => {
+                self.until(&what, async || self.target.finds("SELECT FROM arrivals WHERE is_called").await)
+                    .await;
+            }
             Phase::Tasklet => {
                 self.target.open(Gate::Load).await;
-                "pass_audit"
+                self.until(&what, async || self.sleeps_in("pass_audit").await).await;
             }
-        };
-        // A chunk at the gate shows that the load is under way, and so does one that has been through it.
-        let waits = format!("wait_event = 'PgSleep' AND query LIKE '%{statement}%'");
-        self.until(&format!("the job to reach {phase:?}"), async || {
-            self.target.has_backend(&waits).await
-                || phase != Phase::Tasklet && self.target.finds("SELECT FROM t LIMIT 1").await
-        })
-        .await;
+        }
+    }
+
+    async fn sleeps_in(&self, function: &str) -> bool {
+        self.target.has_backend(&format!("wait_event = 'PgSleep' AND query LIKE '%{function}%'")).await
+    }
+
+    /// The worker whose splitter waits at the source's gate.
+    async fn splitter(&self) -> Option<usize> {
+        for (number, worker) in self.fleet.workers.iter().enumerate() {
+            let splits = format!(
+                "SELECT FROM batchline.tasks WHERE kind = 'split' AND state = 'running' AND worker_name LIKE '%/{}'",
+                worker.process().pid()
+            );
+            if self.repository.finds(&splits).await && self.sleeps_in("pass_row").await {
+                return Some(number);
+            }
+        }
+        None
     }
 
     /// Lets the job go on, but not out of this phase.
@@ -99,7 +129,7 @@ impl Run<'_> {
         }
     }
 
-    async fn pace_until(&self, what: &str, phase: Phase, holds: impl AsyncFnMut() -> bool) {
+    pub async fn pace_until(&self, what: &str, phase: Phase, holds: impl AsyncFnMut() -> bool) {
         let pace = async {
             loop {
                 sleep(TICKET_EVERY).await;
@@ -131,7 +161,15 @@ impl Run<'_> {
                 let worker = holder().unwrap();
                 return Held::Task { worker, _mark: Mark(mark(worker)) };
             }
-            Cue::InCopy => taps.target.catch(&["COPY "]),
+            Cue::Splitting => {
+                self.until(&what, async || self.splitter().await.is_some()).await;
+                return Held::Splitter { worker: self.splitter().await.unwrap() };
+            }
+            Cue::InCopy => taps.target.catch(&["FROM STDIN"]),
+            Cue::Documents => match self.job.variant.target {
+                Target::DocumentUpsert => taps.target.catch(&DOCUMENT_WRITES[1..]),
+                _ => taps.target.catch(&DOCUMENT_WRITES[..1]),
+            },
             Cue::DroppingReceipts => taps.target.catch(&["DELETE FROM batchline.receipts WHERE step_run"]),
             Cue::TargetCommit => taps.target.catch(&["; COMMIT"]),
             Cue::RepositoryCommit => taps.repository.catch(&[TALLY, "COMMIT"]),
@@ -145,7 +183,7 @@ impl Run<'_> {
     async fn strike_worker(&mut self, strike: &Strike, held: Held) {
         let workers = &mut self.fleet.workers;
         let victim = match &held {
-            Held::Task { worker, .. } => *worker,
+            Held::Task { worker, .. } | Held::Splitter { worker } => *worker,
             Held::Request(request) => request.client,
             Held::Nothing => {
                 (0..workers.len()).filter(|at| !workers[*at].is_frozen).cycle().nth(strike.victim).unwrap()
