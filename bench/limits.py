@@ -13,8 +13,8 @@ SETTLE_SECONDS = 2
 STEADY_SECONDS = 24
 DEATH_EVERY_SECONDS = 6
 CONCURRENCY = 4
-JOB = """steps: [{{ name: a, read: {{ range: {{ from: 1, to: 1000000000 }} }}, process: [set: {{ job: '{}' }}],
-    write: {{ postgres: {{ table: arrivals }} }} }}]"""
+JOB = """steps: [{{ name: a, read: {{ range: {{ from: 1, to: 1000000000 }} }},
+    process: [set: {{ job: '{}' }}], write: {{ postgres: {{ table: arrivals }} }} }}]"""
 
 
 def windows(ticks: list[int], seconds: int) -> Iterator[float]:
@@ -32,10 +32,10 @@ def report(stage: Stage, rate: int, set_at: str) -> None:
         at, count = map(int, line.split("|"))
         ticks[at] = count
     share = float(stage.sql(f"SELECT avg((job = 1)::int) {steady}"))
+    lowest, highest, busiest = min(windows(ticks, 10)), max(windows(ticks, 10)), max(windows(ticks, 1))
     print(
-        f"  {rate:,}/s: over any 10 s, {min(windows(ticks, 10)) / rate:.1%} to {max(windows(ticks, 10)) / rate:.1%}"
-        f" of it; in the first second {sum(ticks[:TICKS]) / rate:.2f}x, and in the busiest"
-        f" {max(windows(ticks, 1)) / rate:.2f}x; one job had {share:.1%}"
+        f"  {rate:,}/s: over any 10 s, {lowest / rate:.1%} to {highest / rate:.1%} of it; in the first second"
+        f" {sum(ticks[:TICKS]) / rate:.2f}x, and in the busiest {busiest / rate:.2f}x; one job had {share:.1%}"
     )
 
 

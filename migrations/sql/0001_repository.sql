@@ -124,7 +124,7 @@ CREATE TABLE chunks (
     rows      bigint NOT NULL,
     -- Its records, compressed, until it has committed.
     carried   bytea,
-    -- For a piece of a chunk that was too large for a limit, that chunk.
+    -- For a piece of a chunk that was divided, that chunk.
     whole     bigint,
     -- Some of the step's writers have committed it, so it must stay as it is.
     begun     boolean NOT NULL DEFAULT false,
@@ -158,8 +158,6 @@ CREATE TABLE tasks (
     worker         uuid,
     worker_name    text,
     lease_until    timestamptz,
-    -- An attempt has ended in a way that leaves a commit possible.
-    in_doubt       boolean NOT NULL DEFAULT false,
     -- It holds a slot only to wait for its turn, or for a limit.
     parked         boolean NOT NULL DEFAULT false,
     key_low        bigint,

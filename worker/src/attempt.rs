@@ -7,7 +7,7 @@ use batchline_model::OnShutdown;
 use batchline_proto::{
     Assignment, Attempt, ClaimRequest, Empty, Link, ReportRequest,
     assignment::Kind as TaskKind,
-    report_request::{Committed, Outcome, Released},
+    report_request::{Committed, Outcome},
     to_document,
 };
 use tokio::runtime::Handle;
@@ -24,8 +24,7 @@ use crate::{
 };
 
 pub const DONE: Outcome = Outcome::Done(Empty {});
-pub const RELEASED: Outcome = Outcome::Released(Released { in_doubt: false });
-const CUT_SHORT: Outcome = Outcome::Released(Released { in_doubt: true });
+pub const RELEASED: Outcome = Outcome::Released(Empty {});
 
 /// What the code for each kind of task works with.
 pub struct Task<'a> {
@@ -100,7 +99,7 @@ async fn on_own_thread(
         let mut committed = Vec::new();
         let work =
             lease.abort.run_until_cancelled(perform(&worker, &lease, &assignment, claim, &mut committed));
-        let outcome = Handle::current().block_on(work).unwrap_or(Ok(CUT_SHORT));
+        let outcome = Handle::current().block_on(work).unwrap_or(Ok(RELEASED));
         (committed, outcome)
     });
     let panicked = |error| (Vec::new(), Err(Failure::lost(format!("the worker hit a bug: {error}"))));
@@ -159,7 +158,7 @@ async fn perform(
     };
     let outcome = match may_finish {
         true => work.await,
-        false => lease.wind_down.run_until_cancelled(work).await.unwrap_or(Ok(CUT_SHORT)),
+        false => lease.wind_down.run_until_cancelled(work).await.unwrap_or(Ok(RELEASED)),
     };
     worker.limits.rest(&prepared.uses.all).await;
     outcome

@@ -1,16 +1,13 @@
-//! One chunk: read, process, await its turn, write, reserve its skips, commit.
+//! One chunk: read, process, and await its turn and its limits.
 
 use std::{
-    collections::HashMap,
     ops::ControlFlow,
     time::{Duration, Instant},
 };
 
-use batchline_api::{
-    BadRow, Begun, Cx, Failure, Json, Key, Kind, Progress, Read, Receipt, Result, Rows, Sifted, Sink, Tally,
-};
+use batchline_api::{Cx, Failure, Json, Kind, Progress, Read, Receipt, Result, Rows, Sifted};
 use batchline_proto::{
-    AwaitTurnRequest, Chunk, ReserveSkipsRequest,
+    AwaitTurnRequest, Chunk,
     await_turn_request::KeySpan,
     from_document,
     report_request::{Divided, Outcome},
@@ -18,26 +15,15 @@ use batchline_proto::{
 
 use crate::{
     PATIENCE,
-    attempt::{DONE, RELEASED, Task},
+    attempt::{DONE, RELEASED, Task, chunk_rows},
+    commit::{self, Committed, Processed},
+    control::wire_chunk,
     faults::{self, Moment},
     pieces, records,
 };
 
 /// A run of neighbours is given back after this, so that its counts show and other jobs get the slot.
 const SLICE: Duration = Duration::from_secs(1);
-/// How many bad rows past the limit are kept for `rejects` to show.
-const FAILED_ROWS_KEPT: u64 = 100;
-
-/// A chunk that is ready to be written.
-struct Processed {
-    rows: Rows,
-    /// What each row adds to the totals.
-    arguments: Rows,
-    bad: Vec<BadRow>,
-}
-
-/// With the bytes that the repository is to keep.
-type Committed = (Receipt, Option<Vec<u8>>);
 
 pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
     let (assignment, mut slice_began) = (task.assignment, Instant::now());
@@ -57,7 +43,7 @@ pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
     Ok(DONE)
 }
 
-/// Breaks off if its turn did not come, or if it is too large for a limit.
+/// Breaks off if its turn did not come, or if it is to be written in pieces.
 async fn run(
     task: &mut Task<'_>,
     spec: &Json,
@@ -68,6 +54,9 @@ async fn run(
     let uses = &task.prepared.uses;
     faults::pass(Moment::BeforeRead { place: &chunk.place });
     (task.cx.chunk, task.cx.identity) = (chunk.whole.unwrap_or(chunk.key), None);
+    if let Some(pieces) = divide_unread(task, spec, chunk).await? {
+        return Ok(ControlFlow::Break(divided(chunk, pieces)));
+    }
     if !task
         .pace(if chunk.carried.is_some() { &uses.at_unpack } else { &uses.at_read }, chunk.rows, 1)
         .await?
@@ -77,8 +66,12 @@ async fn run(
     let began = Instant::now();
     let read = task.timed(Duration::ZERO, read(task, spec, chunk)).await?;
     task.cx.identity = read.identity.clone();
-    if let Some(divided) = divide(task, chunk, &read)? {
-        return Ok(ControlFlow::Break(divided));
+    let in_pieces = |task: &Task<'_>| {
+        let pieces = pieces::divide(&read, task.limits.strictest(&uses.at_write).chunk_rows())?;
+        Ok(ControlFlow::Break(divided(chunk, pieces)))
+    };
+    if needs_pieces(task, chunk, &read)? && commit::give_up_whole(task, chunk).await? {
+        return in_pieces(task);
     }
     let processed = task.timed(began.elapsed(), process(task, &read)).await?;
     let spent = began.elapsed();
@@ -88,15 +81,17 @@ async fn run(
     // If the wait counted, each turn would commit one chunk and send every waiter back to the queue.
     *slice_began += began.elapsed() - spent;
     // The limit may have been lowered meanwhile.
-    if let Some(divided) = divide(task, chunk, &read)? {
-        return Ok(ControlFlow::Break(divided));
+    if needs_pieces(task, chunk, &read)? && commit::give_up_whole(task, chunk).await? {
+        return in_pieces(task);
     }
-    // A resource that is also read has carried the rows that were filtered out, too.
-    let rows = if uses.reader.is_disjoint(&uses.at_write) { processed.rows.len() } else { read.rows.len() };
+    let rows = if uses.reads_where_it_writes { read.rows.len() } else { processed.rows.len() };
     if !task.pace(&uses.at_write, rows as u64, 1).await? {
         return Ok(ControlFlow::Break(RELEASED));
     }
-    task.timed(spent, write(task, chunk.key, &read, processed)).await.map(ControlFlow::Continue)
+    match task.timed(spent, commit::write(task, chunk, &read, processed)).await? {
+        (Receipt { progress: Progress::Divided, .. }, _) => in_pieces(task),
+        committed => Ok(ControlFlow::Continue(committed)),
+    }
 }
 
 async fn read(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Read> {
@@ -112,17 +107,37 @@ async fn read(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Read> {
     }
 }
 
-/// Only a chunk of which nothing can have been committed may be replaced. A replay's is tied to its rejects.
-fn divide(task: &Task<'_>, chunk: &Chunk, read: &Read) -> Result<Option<Outcome>> {
-    let limit = task.limits.strictest(&task.prepared.uses.at_write);
-    if !limit.is_oversize(read.rows.len())
-        || task.assignment.in_doubt
-        || chunk.committed
-        || task.prepared.is_replay
-    {
+fn divided(chunk: &Chunk, pieces: Vec<Chunk>) -> Outcome {
+    Outcome::Divided(Divided { key: chunk.key, pieces })
+}
+
+/// A replay's chunks are tied to their rejects.
+fn may_be_divided(task: &Task<'_>, chunk: &Chunk) -> bool {
+    !chunk.committed && !task.prepared.is_replay
+}
+
+/// For a chunk that was cut before its input's limit was lowered, and whose reading would be a burst.
+async fn divide_unread(task: &Task<'_>, spec: &Json, chunk: &Chunk) -> Result<Option<Vec<Chunk>>> {
+    let is_burst = task.limits.strictest(&task.prepared.uses.reader).is_oversize(chunk.rows as usize);
+    if !is_burst || chunk.carried.is_some() || !may_be_divided(task, chunk) {
         return Ok(None);
     }
-    Ok(Some(Outcome::Divided(Divided { key: chunk.key, pieces: pieces::divide(read, limit.chunk_rows())? })))
+    let cx = Cx { chunk_rows: chunk_rows(task.assignment, task.limits, task.prepared), ..task.cx.clone() };
+    let (source, bounds) = (&task.prepared.pipeline()?.source, from_document(&chunk.bounds_json)?);
+    match source.divide(&cx, spec, &bounds, pieces::PIECES_MAX).await?.filter(|pieces| pieces.len() > 1) {
+        Some(pieces) if commit::give_up_whole(task, chunk).await? => {
+            Ok(Some(pieces.into_iter().map(wire_chunk).collect()))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Its writing would be a burst; or several writers must get the same rows, from an input that changes.
+fn needs_pieces(task: &Task<'_>, chunk: &Chunk, read: &Read) -> Result<bool> {
+    let is_burst = task.limits.strictest(&task.prepared.uses.at_write).is_oversize(read.rows.len());
+    let may_change = chunk.carried.is_none() && read.identity.is_some();
+    Ok(may_be_divided(task, chunk)
+        && (is_burst || may_change && task.prepared.pipeline()?.writers.are_several()))
 }
 
 async fn process(task: &Task<'_>, read: &Read) -> Result<Processed> {
@@ -150,94 +165,4 @@ async fn await_turn(task: &Task<'_>, rows: &Rows) -> Result<bool> {
         AwaitTurnRequest { attempt: task.attempt(), span: span.map(|(low, high)| KeySpan { low, high }) };
     let asked = task.link.work(PATIENCE, async |mut client| client.await_turn(request.clone()).await);
     Ok(task.lease.wind_down.run_until_cancelled(asked).await.transpose()?.is_some_and(|reply| reply.granted))
-}
-
-async fn write(task: &Task<'_>, key: Key, read: &Read, mut chunk: Processed) -> Result<Committed> {
-    let (cx, pipeline) = (&task.cx, task.prepared.pipeline()?);
-    for (sink, own) in pipeline.writers.earlier(cx) {
-        let onward = |_: &Processed, refused: &[BadRow]| {
-            let refused = refused.iter().map(|row| (cx.row_id(row.origin), row.reason.clone())).collect();
-            Ok((Tally::default(), Progress::Onward { refused }))
-        };
-        let (receipt, _) = commit(task, (&*sink.value, &own), key, read, &chunk, onward).await?;
-        // Taken from the receipt, which may be another attempt's.
-        if let Progress::Onward { refused } = receipt.progress {
-            let refused: HashMap<_, _> = refused.into_iter().collect();
-            let again = |origin: &u32| {
-                Some(BadRow { origin: *origin, reason: refused.get(&cx.row_id(*origin))?.clone() })
-            };
-            if !refused.is_empty() {
-                chunk.refuse(&chunk.rows.origin.values().iter().filter_map(again).collect::<Vec<_>>())?;
-            }
-        }
-    }
-    let done = |chunk: &Processed, refused: &[BadRow]| {
-        let (read, written) = (read.rows.len() + read.unreadable.len(), chunk.rows.len() - refused.len());
-        let skipped = chunk.bad.len() + refused.len();
-        let tally = Tally {
-            read: read as u64,
-            filtered: (read - written - skipped) as u64,
-            written: written as u64,
-            skipped: skipped as u64,
-            totals: pipeline.totals.fold(cx, &chunk.arguments.without(refused)?)?,
-        };
-        Ok((tally, Progress::Done))
-    };
-    commit(task, (&*pipeline.writers.last.value, cx), key, read, &chunk, done).await
-}
-
-impl Processed {
-    fn refuse(&mut self, refused: &[BadRow]) -> Result<()> {
-        (self.rows, self.arguments) = (self.rows.without(refused)?, self.arguments.without(refused)?);
-        self.bad.extend_from_slice(refused);
-        Ok(())
-    }
-}
-
-/// One writer's transaction. `account` makes the receipt from the rows that the writer refused.
-async fn commit(
-    task: &Task<'_>,
-    (sink, cx): (&dyn Sink, &Cx),
-    key: Key,
-    read: &Read,
-    chunk: &Processed,
-    account: impl FnOnce(&Processed, &[BadRow]) -> Result<(Tally, Progress)>,
-) -> Result<Committed> {
-    faults::pass(Moment::BeforeBegin);
-    let mut write = match sink.begin(cx, key).await? {
-        Begun::Fresh(write) => write,
-        Begun::Committed(receipt) => return Ok((*receipt, None)),
-    };
-    let refused = write.write(cx, &chunk.rows).await?;
-    let (tally, progress) = account(chunk, &refused)?;
-    let bad = [chunk.bad.clone(), refused].concat();
-    if !bad.is_empty() {
-        reserve_skips(task, key, read, bad).await?;
-    }
-    let receipt = Receipt { claim: cx.claim, tally, progress };
-    faults::pass(Moment::BeforeCommit);
-    let output = write.commit(cx, &receipt).await?;
-    faults::pass(Moment::AfterCommit);
-    Ok((receipt, output))
-}
-
-/// Fails with the first row for which the step's limit has no room.
-async fn reserve_skips(task: &Task<'_>, key: Key, read: &Read, mut bad: Vec<BadRow>) -> Result<()> {
-    let limit = task.cx.skip_limit;
-    bad.sort_by_key(|row| row.origin);
-    bad.truncate(usize::try_from(limit + FAILED_ROWS_KEPT).unwrap_or(usize::MAX));
-    let (attempt_number, rows) = (task.assignment.attempt_number, records::keep(read, bad)?);
-    let request = ReserveSkipsRequest { attempt: task.attempt(), key, rows, attempt_number };
-    let room =
-        task.link.work(PATIENCE, async |mut client| client.reserve_skips(request.clone()).await).await?.room;
-    let Some(row) = usize::try_from(room).ok().and_then(|room| request.rows.get(room)) else { return Ok(()) };
-    let advice = match limit {
-        0 => {
-            "correct the row, or allow some with `skip: { limit: N }` or `restart --skip-limit N`".to_owned()
-        }
-        _ => format!(
-            "the skip limit of {limit} is used up: correct the row, or raise it with `restart --skip-limit N`"
-        ),
-    };
-    Err(Failure::row(&row.reason).at(&row.place).advise(advice))
 }

@@ -6,14 +6,14 @@ use std::{
 };
 
 use batchline_api::{
-    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Source, Target, Tasklet, Terms, Totals,
+    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Source, Target, Tasklet, Totals,
 };
-use batchline_model::{Component, Job, Known, Located, Step, Uses, Work};
+use batchline_model::{Component, Job, Known, Located, Step, Work};
 use batchline_proto::{
     Assignment, GetStepRequest, StepDefinition, from_document, report_request::Checked, to_document,
 };
 
-use crate::{Options, PATIENCE, locked, writers::Writers};
+use crate::{Options, PATIENCE, locked, used::Used, writers::Writers};
 
 const STEPS_KEPT_MAX: usize = 256;
 
@@ -43,35 +43,6 @@ pub enum Components {
     Tasklet(Located<Box<dyn Tasklet>>),
 }
 
-/// The named resources of a step, by the moment at which each is charged. A row counts once on each.
-#[derive(Default)]
-pub struct Used {
-    pub all: BTreeSet<String>,
-    pub reader: BTreeSet<String>,
-    /// The writers', or the tasklet's.
-    pub at_write: BTreeSet<String>,
-    pub at_read: BTreeSet<String>,
-    /// Those of `at_read` that a carried chunk still uses.
-    pub at_unpack: BTreeSet<String>,
-}
-
-impl Used {
-    fn new(reader: BTreeSet<String>, processors: &BTreeSet<String>, at_write: BTreeSet<String>) -> Used {
-        let (at_read, at_unpack) = (&(&reader | processors) - &at_write, processors - &at_write);
-        Used { all: &at_read | &at_write, reader, at_write, at_read, at_unpack }
-    }
-
-    /// The job has the last word on order and on chunk size.
-    pub fn agreed(&self, terms: Terms, step: &Step) -> Terms {
-        Terms {
-            ordered: step.ordered.unwrap_or(terms.ordered),
-            chunk_rows: step.chunk.unwrap_or(terms.chunk_rows),
-            uses: Uses { reader: self.reader.clone(), all: self.all.clone() },
-            ..terms
-        }
-    }
-}
-
 impl Components {
     fn build(options: &Options, step: &Step, known: Option<&Known>) -> Result<(Components, Used)> {
         let (registry, resources) = (&options.registry, &*options.resources);
@@ -80,7 +51,7 @@ impl Components {
                 let (tasklet, used) = resources.noting(|resources| {
                     located(tasklet, registry.tasklet(tasklet, &Setup { resources, known }))
                 });
-                (Components::Tasklet(tasklet?), Used::new(BTreeSet::new(), &BTreeSet::new(), used))
+                (Components::Tasklet(tasklet?), Used::new(BTreeSet::new(), &BTreeSet::new(), vec![used]))
             }
             Work::Chunks { read, process, write } => {
                 let (source, by_reader) = resources
@@ -89,15 +60,16 @@ impl Components {
                     let build = |it| located(it, registry.processor(it, &Setup { resources, known }));
                     process.iter().map(build).collect::<Result<_>>()
                 });
-                let (sinks, by_writers) = resources.noting(|resources| {
-                    let build = |it| located(it, registry.writer(it, &Setup { resources, known }));
-                    write.iter().map(build).collect::<Result<_>>()
-                });
+                let writer = |it| {
+                    resources
+                        .noting(|resources| located(it, registry.writer(it, &Setup { resources, known })))
+                };
+                let (sinks, by_writers): (Vec<_>, _) = write.iter().map(writer).unzip();
                 let pipeline = Pipeline {
                     source: source?,
                     processors: processors?,
                     totals: registry.language.totals(&step.totals, &Setup { resources, known })?,
-                    writers: Writers::new(sinks?)?,
+                    writers: Writers::new(sinks.into_iter().collect::<Result<_>>()?)?,
                 };
                 (Components::Chunks(pipeline), Used::new(by_reader, &by_processors, by_writers))
             }

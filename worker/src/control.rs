@@ -49,6 +49,7 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
         partitions: survey.partitions.into_iter().map(wire_partition).collect(),
         rows_estimate: survey.rows_estimate,
         tally_json: to_document(&tally),
+        readings: task.limits.read_now(&prepared.uses.all).await,
     }))
 }
 

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod chunk;
+mod commit;
 mod components;
 mod control;
 mod faults;
@@ -13,6 +14,7 @@ mod limits;
 mod pieces;
 mod records;
 mod split;
+mod used;
 mod writers;
 
 use std::{

@@ -38,12 +38,21 @@ impl Limits {
         for resource in orders.probe.iter().cloned() {
             let limits = self.clone();
             tokio::spawn(async move {
-                let objection = objection(limits.resources.probes(&resource)).await;
-                locked(&limits.readings).push(Reading { resource, objection });
+                let reading = limits.read(resource).await;
+                locked(&limits.readings).push(reading);
                 limits.reading_taken.notify_one();
             });
         }
         Ok(())
+    }
+
+    pub async fn read_now(&self, resources: &BTreeSet<String>) -> Vec<Reading> {
+        let probed = resources.iter().filter(|name| !self.resources.probes(name).is_empty());
+        futures::future::join_all(probed.map(|name| self.read(name.clone()))).await
+    }
+
+    async fn read(&self, resource: String) -> Reading {
+        Reading { objection: objection(self.resources.probes(&resource)).await, resource }
     }
 
     pub fn take_readings(&self) -> Vec<Reading> {
@@ -96,9 +105,13 @@ impl Task<'_> {
     /// Waits until these resources can take so many rows and requests. `false` if the wait grew long, or the
     /// task is to wind down: it should then be given back.
     pub async fn pace(&self, resources: &BTreeSet<String>, rows: u64, requests: u64) -> Result<bool> {
-        for (resource, _) in self.limits.binding(resources, |it| it.is_paced()) {
+        for (resource, throttle) in self.limits.binding(resources, |it| it.is_paced()) {
+            let times = self.prepared.uses.writers_of.get(&resource).copied().unwrap_or(1);
+            let (rows, requests) = (rows * times, requests * times);
+            let (for_rows, for_requests) = Throttle { share: 1.0, ..throttle }.seconds_for(rows, requests);
+            let micros = (for_rows.max(for_requests) * 1e6).ceil() as u64;
             let (attempt, step_execution) = (self.attempt(), self.assignment.step_execution);
-            let request = PaceRequest { attempt, step_execution, resource, rows, requests };
+            let request = PaceRequest { attempt, step_execution, resource, rows, requests, micros };
             let asked = self.link.work(PATIENCE, async |mut client| client.pace(request.clone()).await);
             if !self
                 .lease

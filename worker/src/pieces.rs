@@ -1,5 +1,5 @@
-//! A chunk that was cut before its limit was lowered would be a burst, so it is written in pieces. Each piece
-//! carries its records, since the input may not give the same ones again.
+//! Pieces that take the place of a chunk which has been read. Each carries its records, since the input may not
+//! give the same ones again.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use batchline_proto::{Chunk, from_document, to_document};
 use serde::{Deserialize, Serialize};
 
 /// A piece that is still too large is divided again.
-const PIECES_MAX: usize = 200;
+pub const PIECES_MAX: usize = 200;
 
 /// What a piece holds beside its rows, in order of origin.
 #[derive(Serialize, Deserialize)]

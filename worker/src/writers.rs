@@ -33,13 +33,21 @@ impl Writers {
         self.earlier.iter().enumerate().map(move |(index, sink)| (sink, own(index)))
     }
 
+    pub fn first<'a>(&'a self, cx: &'a Cx) -> (&'a Writer, Cow<'a, Cx>) {
+        self.all(cx).swap_remove(0)
+    }
+
+    pub fn are_several(&self) -> bool {
+        !self.earlier.is_empty()
+    }
+
     fn all<'a>(&'a self, cx: &'a Cx) -> Vec<(&'a Writer, Cow<'a, Cx>)> {
         self.earlier(cx).chain([(&self.last, Cow::Borrowed(cx))]).collect()
     }
 
     /// The spans of two writers are of different keys, and say nothing together.
     pub async fn key_span(&self, cx: &Cx, rows: &Rows) -> Result<Option<KeySpan>> {
-        if self.earlier.is_empty() { self.last.key_span(cx, rows).await } else { Ok(None) }
+        if self.are_several() { Ok(None) } else { self.last.key_span(cx, rows).await }
     }
 }
 

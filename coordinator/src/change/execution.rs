@@ -152,7 +152,8 @@ impl Change<'_> {
         let mut outputs = self.execution.params.0.clone();
         for step in steps {
             outputs.extend(step.handed_on());
-            if self.step_of(step).is_some_and(|step| step.stage_written().is_some()) {
+            let is_stage = self.step_of(step).is_some_and(|step| step.stage_written().is_some());
+            if is_stage || step.status != StepStatus::Completed {
                 plan::drop_outputs(&mut self.db, step.run()).await?;
             }
             // With no fence raised, a row that seems not to have been replayed may have been.

@@ -38,11 +38,7 @@ impl Change<'_> {
         }
         let next_call = self.settle(&mut step, committed).await?;
         match outcome {
-            Outcome::Released(released) => {
-                task.in_doubt |= released.in_doubt;
-                self.requeue(&step, &task, Duration::ZERO, None).await?;
-            }
-            Outcome::Divided(_) if task.in_doubt => self.requeue(&step, &task, Duration::ZERO, None).await?,
+            Outcome::Released(_) => self.requeue(&step, &task, Duration::ZERO, None).await?,
             Outcome::Failed(failure) => self.fail_attempt(&mut step, task, failure.into()).await?,
             Outcome::Done(_) | Outcome::Opened(_) | Outcome::Checked(_) | Outcome::Divided(_) => {
                 tasks::remove(&mut self.db, task.id).await?;
@@ -82,8 +78,8 @@ impl Change<'_> {
         let mut begun = Vec::new();
         for Committed { key, receipt_json, output } in committed {
             let receipt: Receipt = from_document(&receipt_json)?;
-            if matches!(receipt.progress, Progress::Onward { .. }) {
-                begun.push(key);
+            if matches!(receipt.progress, Progress::Onward { .. } | Progress::Divided) {
+                begun.extend((receipt.progress != Progress::Divided).then_some(key));
                 continue;
             }
             commits.keys.push(key);
@@ -106,7 +102,8 @@ impl Change<'_> {
             step.ledger.tally.add(&receipt.tally)?;
             step.ledger.commits += 1;
             match receipt.progress {
-                Progress::Done | Progress::Onward { .. } => step.ledger.finished = is_tasklet,
+                Progress::Done => step.ledger.finished = is_tasklet,
+                Progress::Onward { .. } | Progress::Divided => {}
                 Progress::Again { state, after, waiting } => {
                     step.ledger.state = Some(state);
                     let (delay_seconds, waiting_for) =
@@ -208,7 +205,6 @@ impl Change<'_> {
         };
         let setbacks = task.setbacks().after(failure.kind);
         task.set_setbacks(setbacks);
-        task.in_doubt = true;
         let response = retry.respond(failure.kind, setbacks, rand::random());
         let event = if let Response::RetryAfter(delay) = response {
             let cause = self.describe(&failure);

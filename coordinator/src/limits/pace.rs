@@ -52,6 +52,10 @@ impl Line {
         ticket
     }
 
+    fn refund(&mut self, step: i64, amount: u64) {
+        self.asked_up_to.entry(step).and_modify(|asked| *asked = asked.saturating_sub(amount));
+    }
+
     fn leave(&mut self, ticket: Ticket) {
         if self.waiting.first() == Some(&ticket) {
             self.served_up_to = self.served_up_to.max(ticket.0);
@@ -72,7 +76,7 @@ impl Lines {
     }
 
     fn join<'a>(&'a self, request: &'a PaceRequest) -> Place<'a> {
-        let (resource, amount) = (request.resource.as_str(), request.rows.max(request.requests));
+        let (resource, amount) = (request.resource.as_str(), request.micros);
         let ticket = self.lock().entry(resource.to_owned()).or_default().join(request.step_execution, amount);
         Place { lines: self, resource, ticket }
     }
@@ -111,6 +115,9 @@ pub async fn pace(coordinator: &Arc<Coordinator>, attempt: Attempt, request: Pac
             (wait, is_parked) = (left, true);
         }
         let _ = tokio::time::timeout(wait, moved).await;
+    }
+    if let Some(line) = coordinator.lines.lock().get_mut(&request.resource) {
+        line.refund(request.step_execution, request.micros);
     }
     Ok(false)
 }

@@ -29,7 +29,6 @@ pub async fn claim(
         attempt_number: task.attempt,
         chunk_rows: step.ledger.terms.as_ref().map_or(1, |terms| terms.chunk_rows),
         ordered: step.ordered,
-        in_doubt: task.in_doubt,
         finish: step.ending() == Some(StepStatus::Completed),
         ..proto::Assignment::default()
     };

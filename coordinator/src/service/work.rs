@@ -1,7 +1,7 @@
 //! The calls that workers make.
 
 use batchline_model::Failure;
-use batchline_proto::{self as proto, Empty, work_server::Work};
+use batchline_proto::{self as proto, Empty, report_request::Outcome, work_server::Work};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -12,7 +12,7 @@ use crate::{
     Coordinator,
     change::Change,
     error::{Error, Result},
-    limits::pace::pace,
+    limits::{self, pace::pace},
     store::{
         executions, plan, steps,
         tasks::{self, Attempt},
@@ -120,6 +120,11 @@ impl Work for Service {
     async fn report(&self, request: Request<proto::ReportRequest>) -> Reply<Empty> {
         call!(self, coordinator, request, {
             let outcome = request.outcome.ok_or_else(|| Failure::invalid("the outcome is missing"))?;
+            if let Outcome::Opened(opened) = &outcome {
+                for reading in &opened.readings {
+                    limits::hear(coordinator, reading).await?;
+                }
+            }
             let (attempt, db) =
                 (parse_attempt(request.attempt.as_ref())?, coordinator.repository.begin_redoable().await?);
             let (mut change, step, task) = Change::for_attempt(coordinator, db, attempt).await?;

@@ -102,7 +102,7 @@ pub async fn declared_by_workers(db: &mut Db) -> Result<Vec<Doc<BTreeMap<String,
 pub async fn take_probes(db: &mut Db, probed: &[String]) -> Result<Vec<String>> {
     let sql = "UPDATE limits SET probed_at = now() WHERE resource IN (
             SELECT resource FROM limits WHERE resource = ANY($1) AND probed_at < now() - make_interval(secs => $2)
-                AND EXISTS (SELECT FROM step_executions WHERE ended_at IS NULL AND resource = ANY(uses))
+                AND (read_at >= probed_at OR probed_at < now() - interval '6 s') AND EXISTS (SELECT FROM step_executions WHERE ended_at IS NULL AND resource = ANY(uses))
             FOR UPDATE SKIP LOCKED)
         RETURNING resource";
     Ok(query_scalar(sql).bind(probed).bind(PROBE_EVERY.as_secs_f64()).fetch_all(db).await?)

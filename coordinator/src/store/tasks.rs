@@ -61,7 +61,6 @@ pub struct Task {
     failures: i32,
     losses: i32,
     pub worker_name: Option<String>,
-    pub in_doubt: bool,
 }
 
 impl Task {
@@ -125,11 +124,11 @@ pub async fn remove(db: &mut Db, task: i64) -> Result<()> {
 /// `cause`, if any, is shown as what the retry follows.
 pub async fn make_ready(db: &mut Db, task: &Task, delay: Duration, cause: Option<String>) -> Result<()> {
     let sql = "UPDATE tasks SET state = 'ready', lease_until = NULL, published_at = NULL, failures = $2, losses = $3,
-            in_doubt = $6, parked = false,
+            parked = false,
             due_at = due, waiting_for = 'a retry at ' || rfc3339(due) || ', after: ' || $5
         FROM (SELECT now() + make_interval(secs => $4) AS due) retry WHERE id = $1";
     let query = query(sql).bind(task.id).bind(task.failures).bind(task.losses).bind(delay.as_secs_f64());
-    query.bind(cause.as_deref().map(storable)).bind(task.in_doubt).execute(db).await?;
+    query.bind(cause.as_deref().map(storable)).execute(db).await?;
     Ok(())
 }
 

@@ -104,6 +104,18 @@ pub trait Source: Send + Sync {
         Err(Failure::fatal("this reader carries no rows"))
     }
 
+    /// Cuts a chunk into at most `most` that hold the same input, of about `cx.chunk_rows` rows if that is enough.
+    /// Asked when a limit has been lowered, and only for a reader that gives an [`Identity`].
+    async fn divide(
+        &self,
+        _cx: &Cx,
+        _spec: &Json,
+        _bounds: &Json,
+        _most: usize,
+    ) -> Result<Option<Vec<Chunk>>> {
+        Ok(None)
+    }
+
     /// Gives columns the types that the job declares. Rows that are replayed pass here too.
     fn decode(&self, _cx: &Cx, rows: Rows) -> Result<Sifted> {
         Ok(rows.into())

@@ -1,6 +1,6 @@
 //! What a chunk or a tasklet call reports, and how reports add up.
 
-use std::{cmp::Ordering, time::Duration};
+use std::{cmp::Ordering, ops::Range, time::Duration};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -101,8 +101,10 @@ pub enum Progress {
     Done,
     /// A tasklet wants another call. `waiting` says what for, if the pause is spent waiting.
     Again { state: serde_json::Value, after: Duration, waiting: Option<String> },
-    /// Later writers are to take the chunk, less the rows that this one refused: each one's id, and the reason.
-    Onward { refused: Vec<(u64, String)> },
+    /// Later writers are to take the chunk's rows that this one took, which are these ranges of origins.
+    Onward { taken: Vec<Range<u32>>, bad: Vec<(u32, String)> },
+    /// Nothing was written. The chunk must be written in pieces, under other keys.
+    Divided,
 }
 
 impl Progress {

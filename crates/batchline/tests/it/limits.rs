@@ -194,3 +194,28 @@ async fn a_wrong_limit_is_refused_by_its_line() {
         site(keys, 1, "").await.cli("run a.yaml").await.exits(2).says(said);
     }
 }
+
+#[tokio::test]
+async fn a_probe_holds_back_the_first_chunk_and_the_first_call() {
+    let site = site("slow_down_when: { sql: SELECT true }", 10, "").await;
+    site.write("call.yaml", "job: call\nsteps: [{ name: a, sql: { run: INSERT INTO t VALUES (1) } }]");
+    for job in ["a.yaml", "call.yaml"] {
+        site.spawn(&format!("run {job}")).wait_for_log("waiting for shop to calm down").await;
+        site.sql("DELETE FROM batchline.limits").await;
+    }
+    assert_eq!(site.row("SELECT count(*) FROM t").await, "0");
+}
+
+#[tokio::test]
+async fn a_chunk_that_committed_unreported_is_not_divided() {
+    let site = site("", 2000, "chunk: 1000, concurrency: 1").await;
+    let cluster = Cluster::start(&site).await;
+    let doomed = cluster.worker_with_fault("", "after_commit:1:kill").await;
+    let job = cluster.spawn("submit a.yaml");
+    Output::of(&doomed).await;
+    cluster.cli("limit shop --rows 2000/s").await.exits(0);
+    let _worker = cluster.worker("").await;
+    complete(&[job]).await;
+    assert_each_once(&site, 2000).await;
+    assert_eq!(site.row("SELECT count(DISTINCT tx) FROM t").await, "11");
+}

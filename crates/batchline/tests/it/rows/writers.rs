@@ -60,3 +60,27 @@ async fn rows_that_one_writer_has_taken_count_as_committed_input() {
     site.write("in.csv", original);
     assert_right(&site, site.cli("restart 2 --skip-limit 2 --json").await.exits(0)).await;
 }
+
+#[tokio::test]
+async fn every_writer_gets_the_same_rows_of_a_table_that_changes() {
+    let site = Site::new().await;
+    site.sql(
+        "CREATE TABLE live (id integer PRIMARY KEY); CREATE TABLE a (id integer); CREATE TABLE b (id integer CHECK (id <> 7));
+         INSERT INTO live SELECT n FROM generate_series(1, 10) n WHERE n <> 5",
+    )
+    .await;
+    let step =
+        "read: { postgres: { table: live } }, write: [ postgres: { table: a }, postgres: { table: b } ]";
+    site.write("job.yaml", format!("job: two\nsteps: [{{ name: copy, {step} }}]"));
+    site.cli("run job.yaml").await.exits(1).says("the row is kept as it was read");
+    site.sql("INSERT INTO live VALUES (5); ALTER TABLE b DROP CONSTRAINT b_id_check").await;
+    assert_eq!(site.cli("restart 1 --json").await.exits(0).counts("copy"), [9, 0, 9, 0]);
+    assert_eq!(site.sql("TABLE a ORDER BY 1").await, site.sql("TABLE b ORDER BY 1").await);
+
+    site.sql("TRUNCATE b; ALTER TABLE b ADD CHECK (id <> 7)").await;
+    site.cli("run job.yaml --again").await.exits(1);
+    let kept = "SELECT count(carried) FROM batchline.chunks";
+    assert_eq!(site.row(kept).await, "1");
+    site.cli("abandon 3").await.exits(0);
+    assert_eq!(site.row(kept).await, "0");
+}
