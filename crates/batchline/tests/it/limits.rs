@@ -7,6 +7,9 @@ use crate::support::{Cluster, Output, Site, gate::Gate};
 
 const TABLE: &str = "CREATE TABLE t (n bigint, at timestamptz DEFAULT clock_timestamp(), tx xid8 DEFAULT pg_current_xact_id());
     CREATE TABLE alarm (ringing boolean)";
+const FIRST_ROW_WAITS: &str =
+    "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(7, 7); RETURN NEW; END';
+    CREATE TRIGGER wait BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.n = 1) EXECUTE FUNCTION wait()";
 const LARGEST_COMMIT: &str = "SELECT max(count) FROM (SELECT count(*) FROM t GROUP BY tx) each";
 
 /// With a resource `shop` that has these further keys, and jobs `a` and `b` that each write so many rows.
@@ -30,6 +33,13 @@ async fn assert_each_once(site: &Site, rows: u64) {
         site.row("SELECT count(*), count(DISTINCT n), max(n) FROM t").await,
         format!("{rows}|{rows}|{rows}")
     );
+}
+
+/// Returns once the one worker has heard of it.
+async fn set_rows_limit(site: &Site, cluster: &Cluster<'_>, rate: &str) {
+    cluster.cli(&format!("limit shop --rows {rate}")).await.exits(0).says(&format!("{rate} (set)"));
+    let set_at = site.row("SELECT now()").await;
+    site.until(&format!("SELECT seen_at > '{set_at}'::timestamptz + '1s' FROM batchline.workers")).await;
 }
 
 async fn complete(jobs: &[Process]) {
@@ -91,18 +101,12 @@ async fn connections_follow_the_concurrency_limit() {
 #[tokio::test]
 async fn a_limit_set_in_mid_run_divides_the_chunks_that_were_cut_before_it() {
     let site = site("", 6000, "chunk: 2000, concurrency: 1").await;
-    site.sql(
-        "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(7, 7); RETURN NEW; END';
-         CREATE TRIGGER wait BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.n = 1) EXECUTE FUNCTION wait()",
-    )
-    .await;
+    site.sql(FIRST_ROW_WAITS).await;
     let (cluster, gate) = (Cluster::start(&site).await, Gate::shut(&site).await);
     let _worker = cluster.worker("").await;
     let job = cluster.spawn("submit a.yaml --json");
     gate.holds(1).await;
-    cluster.cli("limit shop --rows 4000/s").await.exits(0).says("4000/s (set)");
-    let set_at = site.row("SELECT now()").await;
-    site.until(&format!("SELECT seen_at > '{set_at}'::timestamptz + '1s' FROM batchline.workers")).await;
+    set_rows_limit(&site, &cluster, "4000/s").await;
     gate.open().await;
     assert_eq!(Output::of(&job).await.exits(0).counts("load"), [6000, 0, 6000, 0]);
     assert_each_once(&site, 6000).await;
@@ -218,4 +222,30 @@ async fn a_chunk_that_committed_unreported_is_not_divided() {
     complete(&[job]).await;
     assert_each_once(&site, 2000).await;
     assert_eq!(site.row("SELECT count(DISTINCT tx) FROM t").await, "11");
+}
+
+#[tokio::test]
+async fn a_limit_lowered_on_what_is_only_read_divides_its_ranges() {
+    let site = site("", 0, "").await;
+    site.sql(
+        "CREATE TABLE source (n bigint PRIMARY KEY); INSERT INTO source SELECT generate_series(1, 3000)",
+    )
+    .await;
+    let postgres = format!("{{ postgres: {{ url: '{}' }} }}", site.url);
+    site.write("batchline.yaml", format!("resources: {{ shop: {postgres}, archive: {postgres} }}"));
+    let ends =
+        "read: { postgres: { use: shop, table: source } }, write: { postgres: { use: archive, table: t } }";
+    site.write("a.yaml", format!("job: a\nsteps: [{{ name: load, {ends}, chunk: 1000, concurrency: 1 }}]"));
+    let cluster = Cluster::start(&site).await;
+    site.sql(FIRST_ROW_WAITS).await;
+    let gate = Gate::shut(&site).await;
+    let _worker = cluster.worker("").await;
+    let job = cluster.spawn("submit a.yaml --json");
+    gate.holds(1).await;
+    site.until("SELECT count(*) = 3 FROM batchline.chunks").await;
+    set_rows_limit(&site, &cluster, "2000/s").await;
+    gate.open().await;
+    assert_eq!(Output::of(&job).await.exits(0).counts("load"), [3000, 0, 3000, 0]);
+    assert_each_once(&site, 3000).await;
+    assert_eq!(site.row("SELECT count(DISTINCT tx) FROM t").await, "21");
 }

@@ -10,10 +10,12 @@ use arrow_array::{
 };
 use arrow_buffer::NullBuffer;
 use batchline_api::{
-    Column, Json, Type, Zone, quote,
+    Column, Type, Zone, quote,
     values::{number, time},
 };
-use bson::{Bson, Decimal128, Document, spec::ElementType};
+use bson::{Decimal128, Document, spec::ElementType};
+
+use super::json::parse_json;
 
 const DECIMAL_DIGITS: usize = 34;
 const INFINITE: &str = "MongoDB has no date for infinity";
@@ -162,12 +164,6 @@ fn numeric(text: &str) -> Result<[u8; 16], String> {
 
 fn too_many_digits(text: &str) -> String {
     format!("{} has more than the {DECIMAL_DIGITS} digits that MongoDB's decimals hold", quote(text))
-}
-
-pub fn parse_json(text: &str) -> Result<Bson, String> {
-    let wrong = |error: &dyn std::fmt::Display| format!("{} is not Extended JSON: {error}", quote(text));
-    let json: Json = serde_json::from_str(text).map_err(|error| wrong(&error))?;
-    Bson::try_from(json).map_err(|error| wrong(&error))
 }
 
 #[inline]

@@ -2,6 +2,7 @@
 
 mod cells;
 mod error;
+mod json;
 mod lag;
 mod reader;
 mod store;

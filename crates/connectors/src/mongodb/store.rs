@@ -62,8 +62,10 @@ impl Resource for Store {
 impl Store {
     /// With no `database`, the URL must name one.
     pub fn from_url(name: &str, url: &str, database: Option<String>) -> Result<Store> {
+        // With a bare `?` in a password, its start would be taken for a host and a database, which errors name.
+        let is_ambiguous = url.split_once('?').is_some_and(|(_, options)| options.contains('@'));
         // The parser's own message may quote the URL, which holds the password.
-        let url = ConnectionString::parse(url).map_err(|_| {
+        let url = ConnectionString::parse(url).ok().filter(|_| !is_ambiguous).ok_or_else(|| {
             Failure::fatal(format!("the URL of `{name}` is not valid")).advise(
                 "write mongodb://USER:PASSWORD@HOST:PORT/ or mongodb+srv://USER:PASSWORD@HOST/, with special \
                  characters percent-encoded",

@@ -5,7 +5,10 @@ use std::iter;
 use batchline_api::{Column, Failure, Node, Result, Scope, Setup, Value, convert::from_text};
 use bson::{Bson, Document, doc};
 
-use crate::mongodb::cells::{Cells, framed, parse_json};
+use crate::mongodb::{
+    cells::{Cells, framed},
+    json::parse_json,
+};
 
 /// `:day` is parsed as `{"$value of the job": "day"}`.
 const MARK: &str = "$value of the job";

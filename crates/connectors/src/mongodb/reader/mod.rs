@@ -9,9 +9,9 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, builder::StringBuilder, cast::AsArray};
 use arrow_schema::Schema;
 use batchline_api::{
-    BadRow, Column, Cut, Cx, Failure, Json, Located, Node, Partition, Read, Result, Rows, Setup, Sifted,
-    Source, Survey, Type, Unreadable, async_trait, convert, from_json, is_unique_on, suggest, to_json,
-    with_key_part,
+    BadRow, Chunk, Column, Cut, Cx, Failure, Json, Located, Node, Partition, Read, Result, Rows, Setup,
+    Sifted, Source, Survey, Type, Unreadable, async_trait, convert, from_json, is_unique_on, suggest,
+    to_json, with_key_part,
 };
 use bson::{Bson, Document, RawBsonRef, RawDocumentBuf, doc};
 use futures::{
@@ -241,6 +241,15 @@ impl Source for Reader {
         };
         let identity = move |origin: u32| identities.get(origin as usize).copied().unwrap_or_default();
         Ok(Read { unreadable, identity: Some(Arc::new(identity)), ..Read::new(rows, place) })
+    }
+
+    async fn divide(&self, cx: &Cx, _: &Json, bounds: &Json, most: usize) -> Result<Option<Vec<Chunk>>> {
+        let whole: Range = from_json(bounds)?;
+        let (query, options) =
+            (whole.query(&self.filter.bind(&cx.scope)?)?, in_order(1, Some(doc! { "_id": 1 }), None));
+        let ids = self.store.link().await?.find(&self.collection, query, options).await?;
+        let rows_each = cx.chunk_rows.max(ids.len().div_ceil(most.max(1)));
+        whole.divide(&self.collection, ids, rows_each)
     }
 
     fn decode(&self, cx: &Cx, rows: Rows) -> Result<Sifted> {

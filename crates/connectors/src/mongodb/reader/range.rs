@@ -1,6 +1,6 @@
 //! Ranges of `_id`. Only the server compares ids, since it alone knows their order.
 
-use batchline_api::{Chunk, Cut, Failure, Json, Result, quote, to_json};
+use batchline_api::{Chunk, Cut, Failure, Json, Result, from_json, quote, to_json};
 use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -45,6 +45,24 @@ impl Range {
             all.push(doc! { "$expr": { "$gt": ["$_id", after.literal()?] } });
         }
         Ok(doc! { "$and": all })
+    }
+
+    /// Cuts the range by the ids that it now holds. `None` if there are none.
+    pub fn divide(
+        self,
+        collection: &str,
+        ids: Vec<bson::RawDocumentBuf>,
+        rows_each: usize,
+    ) -> Result<Option<Vec<Chunk>>> {
+        let (mut cutter, mut cuts) = (Cutter::new(collection, rows_each, self.after), Vec::new());
+        ids.into_iter().for_each(|entry| cutter.add(entry, &mut cuts));
+        cutter.close(&mut cuts);
+        let chunk = |cut| if let Cut::Chunk(chunk) = cut { Some(chunk) } else { None };
+        let mut pieces: Vec<_> = cuts.into_iter().filter_map(chunk).collect();
+        let Some(end) = pieces.last_mut() else { return Ok(None) };
+        // The document at which the range ended may be gone.
+        end.bounds = to_json(&Range { last: self.last, ..from_json(&end.bounds)? });
+        Ok(Some(pieces))
     }
 }
 

@@ -4,13 +4,16 @@ use std::ops::Range;
 
 use arrow_array::{Array, cast::AsArray};
 use arrow_schema::Schema;
-use batchline_api::{BadRow, Column, Cx, Failure, KeySpan, Located, Result, Rows, Type, suggest, type_of};
-use bson::{Bson, spec::ElementType};
+use batchline_api::{
+    BadRow, Column, Cx, Failure, KeySpan, Located, Result, Rows, Type, quote, suggest, type_of,
+};
+use bson::{Bson, Document, spec::ElementType};
 use indexmap::IndexMap;
 
 use super::Options;
 use crate::mongodb::{
-    cells::{Cells, framed, nested, parse_json, put_fields, put_name},
+    cells::{Cells, framed, nested, put_fields, put_name},
+    json::parse_json,
     steps,
 };
 
@@ -79,6 +82,11 @@ impl Layout {
     /// The columns on which two rows may meet in one document.
     pub fn identifying(&self) -> &[usize] {
         if self.keys.is_empty() { self.id.as_slice() } else { &self.keys }
+    }
+
+    /// Whether values that differ in the column may be stored alike.
+    pub fn truncates(&self, column: usize) -> bool {
+        self.truncate && matches!(self.types[column], Type::Timestamp | Type::Timestamptz)
     }
 }
 
@@ -180,8 +188,7 @@ impl<'a> Encoder<'a> {
             Some(column) => self.key(out, "_id", column, row)?,
             None => self.derived_id(out, row),
         }
-        self.fields(out, &self.layout.tree, row)?;
-        self.spread(out, row)
+        self.fields(out, &self.layout.tree, row, self.spread(row)?)
     }
 
     fn derived_id(&self, out: &mut Vec<u8>, row: usize) {
@@ -192,11 +199,25 @@ impl<'a> Encoder<'a> {
         parts.iter().for_each(|part| out.extend_from_slice(&part.to_be_bytes()));
     }
 
-    fn fields(&self, out: &mut Vec<u8>, tree: &IndexMap<String, Slot>, row: usize) -> Result<(), String> {
-        tree.iter().try_for_each(|(name, slot)| match slot {
-            Slot::Column(column) => self.cell(out, name, *column, row),
-            Slot::Document(inner) => nested(out, name, |out| self.fields(out, inner, row)),
-        })
+    /// The columns of `tree`, and then what `spread` adds at the same level.
+    fn fields(
+        &self,
+        out: &mut Vec<u8>,
+        tree: &IndexMap<String, Slot>,
+        row: usize,
+        mut spread: Option<Document>,
+    ) -> Result<(), String> {
+        for (name, slot) in tree {
+            let met = spread.as_mut().and_then(|fields| fields.remove(name));
+            match slot {
+                Slot::Column(column) => self.cell(out, name, *column, row)?,
+                Slot::Document(inner) => {
+                    let within = met.map_or(Ok(None), |value| self.to_merge(name, value))?;
+                    nested(out, name, |out| self.fields(out, inner, row, within))?;
+                }
+            }
+        }
+        spread.map_or(Ok(()), |rest| put_fields(out, &rest).map_err(|reason| self.of_spread(&reason)))
     }
 
     fn upsert(&self, out: &mut Vec<u8>, row: usize) -> Result<(), String> {
@@ -215,26 +236,67 @@ impl<'a> Encoder<'a> {
                 (0..names.len()).filter(|at| !keys.contains(at) && ![*id, *spread].contains(&Some(*at)));
             nested(out, "$set", |out| {
                 others.try_for_each(|column| self.cell(out, &names[column], column, row))?;
-                self.spread(out, row)
+                self.spread(row)?
+                    .map_or(Ok(()), |fields| self.set_spread(out, &self.layout.tree, "", Some(fields)))
             })
         })
     }
 
-    fn spread(&self, out: &mut Vec<u8>, row: usize) -> Result<(), String> {
-        let Some(column) = self.layout.spread else { return Ok(()) };
+    /// What `spread` adds to the columns of `tree`, as paths for `$set`.
+    fn set_spread(
+        &self,
+        out: &mut Vec<u8>,
+        tree: &IndexMap<String, Slot>,
+        prefix: &str,
+        spread: Option<Document>,
+    ) -> Result<(), String> {
+        let mut paths = Document::new();
+        for (name, value) in spread.into_iter().flatten() {
+            match tree.get(&name) {
+                Some(Slot::Column(_)) => {}
+                Some(Slot::Document(inner)) => {
+                    self.set_spread(out, inner, &format!("{prefix}{name}."), self.to_merge(&name, value)?)?;
+                }
+                None if steps(&name).is_ok_and(|steps| steps.len() == 1) => {
+                    paths.insert(format!("{prefix}{name}"), value);
+                }
+                None => {
+                    let reason =
+                        format!("`upsert` cannot set a field named {}; rename it, or insert", quote(&name));
+                    return Err(self.of_spread(&reason));
+                }
+            }
+        }
+        put_fields(out, &paths).map_err(|reason| self.of_spread(&reason))
+    }
+
+    /// The fields of the column that is spread, but for `_id`.
+    fn spread(&self, row: usize) -> Result<Option<Document>, String> {
+        let Some(column) = self.layout.spread else { return Ok(None) };
         let texts = self.rows.batch.column(column).as_string::<i32>();
         if texts.is_null(row) {
-            return Ok(());
+            return Ok(None);
         }
-        let put = parse_json(texts.value(row)).and_then(|json| {
-            let Bson::Document(fields) = json else { return Err("it holds no JSON object".to_owned()) };
-            if self.layout.id.is_none() && fields.contains_key("_id") {
-                return Err("it has an `_id`, which must be a column of its own".to_owned());
-            }
-            let is_new = |(name, _): &(String, Bson)| name != "_id" && !self.layout.tree.contains_key(name);
-            put_fields(out, &fields.into_iter().filter(is_new).collect())
-        });
-        put.map_err(|reason| self.of_column(column, &reason))
+        let json = parse_json(texts.value(row)).map_err(|reason| self.of_spread(&reason))?;
+        let Bson::Document(mut fields) = json else { return Err(self.of_spread("it holds no JSON object")) };
+        if fields.remove("_id").is_some() && self.layout.id.is_none() {
+            return Err(self.of_spread("it has an `_id`, which must be a column of its own"));
+        }
+        Ok(Some(fields))
+    }
+
+    /// For a spread field within which columns lie.
+    fn to_merge(&self, name: &str, value: Bson) -> Result<Option<Document>, String> {
+        match value {
+            Bson::Document(fields) => Ok(Some(fields)),
+            Bson::Null => Ok(None),
+            _ => Err(self
+                .of_spread(&format!("its field {} is no object, yet a column lies within it", quote(name)))),
+        }
+    }
+
+    fn of_spread(&self, reason: &str) -> String {
+        self.layout.spread.map_or_else(|| reason.to_owned(), |column| self.of_column(column, reason))
     }
 
     fn key(&self, out: &mut Vec<u8>, name: &str, column: usize, row: usize) -> Result<(), String> {

@@ -72,12 +72,6 @@ pub enum Claim {
     Committed(Receipt),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Sweep {
-    AtFence,
-    BeforeWriting,
-}
-
 fn beginning_with(prefix: &str) -> Document {
     doc! { "$gte": prefix, "$lt": format!("{prefix}~") }
 }
@@ -126,7 +120,7 @@ impl Ledger {
             doc! { "q": { "_id": &self.scope }, "u": { "$max": { "epoch": self.epoch } }, "upsert": true };
         self.update(raise, durable()).await?;
         let records = format!("{}/record/", self.scope);
-        self.sweep(doc! { "_id": beginning_with(&records) }, Sweep::AtFence).await?;
+        self.sweep(doc! { "_id": beginning_with(&records) }).await?;
         let wanted =
             doc! { "_id": beginning_with(&records), "key": { "$in": keys }, "receipt": { "$ne": null } };
         let mut committed = self.find::<Record>(wanted).await?;
@@ -170,7 +164,7 @@ impl Ledger {
     }
 
     /// Takes over the uncommitted records that match, and undoes their work.
-    async fn sweep(&self, mut filter: Document, sweep: Sweep) -> Result<()> {
+    async fn sweep(&self, mut filter: Document) -> Result<()> {
         filter.extend(doc! { "receipt": null, "epoch": { "$lte": self.epoch } });
         let mut taken = Vec::new();
         for record in self.find::<Record>(filter).await? {
@@ -180,7 +174,7 @@ impl Ledger {
             let held = self.held(record.id.clone());
             let may_repeat = held.undo(&record).await?;
             // A frozen attempt's insert may yet land, and under a new plan only a later fence would remove it.
-            if may_repeat && sweep == Sweep::AtFence {
+            if may_repeat {
                 held.release().await?;
             } else {
                 held.forget(&record).await?;
@@ -229,24 +223,6 @@ impl Ledger {
 impl Held {
     fn filter(&self) -> Document {
         doc! { "_id": &self.record, "claim": &self.ledger.claim, "receipt": { "$exists": false } }
-    }
-
-    /// Undoes what another key left of the records with these origins, as a chunk does that has since been divided.
-    /// The other pieces of the chunk, which may be running, are left alone.
-    pub async fn take_origins(&self, first: u32, last: u32) -> Result<()> {
-        let (first, last) = (i64::from(first), i64::from(last));
-        let note = doc! { "q": self.filter(), "u": { "$min": { "first": first }, "$max": { "last": last } } };
-        if !self.ledger.update(note, quick()).await? {
-            return Err(self.ledger.shut_out());
-        }
-        let mut others = beginning_with(self.record.trim_end_matches(|letter| letter != '/'));
-        others.insert("$ne", &self.record);
-        self.ledger
-            .sweep(
-                doc! { "_id": others, "first": { "$lte": last }, "last": { "$gte": first } },
-                Sweep::BeforeWriting,
-            )
-            .await
     }
 
     /// Takes a lease, and gives the start of a durable, unordered command on the target that others can wait for.

@@ -143,7 +143,8 @@ impl Target for Writer {
         for schema in schemas {
             let layout = Layout::new(&self.options, schema)?;
             let keys = layout.identifying();
-            keys_may_repeat |= !keys.is_empty() && !is_unique_on(keys.iter().map(|key| schema.field(*key)));
+            let intact = keys.iter().filter(|key| !layout.truncates(**key)).map(|key| schema.field(*key));
+            keys_may_repeat |= !keys.is_empty() && !is_unique_on(intact);
         }
         let hello = self.store.link().await?.run(doc! { "isMaster": 1 }).await?;
         if hello.get_i32("maxWireVersion").is_ok_and(|version| version < WIRE_VERSION_MIN) {
@@ -175,11 +176,7 @@ impl Target for Writer {
 impl Sink for Writer {
     async fn begin(&self, cx: &Cx, key: Key) -> Result<Begun> {
         Ok(match self.ledger(cx, cx.step_run).await?.claim(cx.chunk, key).await? {
-            Claim::Fresh(held) => Begun::Fresh(Box::new(Load {
-                held,
-                options: self.options.clone(),
-                is_piece: key != cx.chunk,
-            })),
+            Claim::Fresh(held) => Begun::Fresh(Box::new(Load { held, options: self.options.clone() })),
             Claim::Committed(receipt) => Begun::Committed(Box::new(receipt)),
         })
     }
@@ -196,7 +193,6 @@ impl Sink for Writer {
 struct Load {
     held: Held,
     options: Arc<Options>,
-    is_piece: bool,
 }
 
 #[async_trait]
@@ -206,10 +202,6 @@ impl Write for Load {
             return Ok(Vec::new());
         }
         let layout = Layout::new(&self.options, rows.batch.schema_ref())?;
-        let (first, last) = (rows.origin.value(0), rows.origin.value(rows.len() - 1));
-        // The origins of a whole chunk may shift from one read to the next.
-        let (first, last) = if self.is_piece { (first, last) } else { (0, u32::MAX) };
-        self.held.take_origins(first, last).await?;
         let (columns, mut bad) = (layout.columns(rows), Vec::new());
         let mut encoder = Encoder::new(&layout, cx, rows, &columns);
         let inserts = layout.keys.is_empty();

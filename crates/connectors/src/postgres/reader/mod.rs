@@ -11,7 +11,7 @@ mod ranges;
 mod survey;
 
 use batchline_api::{
-    Cut, Cx, Failure, Json, Located, Node, Read, Result, Setup, Source, Survey, async_trait, from_json,
+    Chunk, Cut, Cx, Failure, Json, Located, Node, Read, Result, Setup, Source, Survey, async_trait, from_json,
 };
 use futures::{
     SinkExt, StreamExt,
@@ -155,6 +155,15 @@ impl Source for Reader {
         };
         let tuples = reading.fetch(&reading.plan.within(ranges, &range)).await?;
         chunk::assemble(reading.plan, &tuples, None)
+    }
+
+    /// Rows that are alike share a key, and so a piece. Each therefore keeps its identity.
+    async fn divide(&self, cx: &Cx, spec: &Json, bounds: &Json, most: usize) -> Result<Option<Vec<Chunk>>> {
+        let reading = self.reading(cx, spec)?;
+        let (Some(ranges), Bounds::Keys(range)) = (&reading.plan.ranges, from_json(bounds)?) else {
+            return Ok(None);
+        };
+        reading.divide(ranges, range, most).await.map(Some).map_err(|error| reading.failure(&error))
     }
 
     fn unpack(&self, _: &Cx, spec: &Json, bounds: &Json, bytes: Vec<u8>) -> Result<Read> {

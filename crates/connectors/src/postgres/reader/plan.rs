@@ -55,7 +55,7 @@ pub enum Bounds {
     },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Range {
     pub from: Key,
     /// Not included. `None` goes through the greatest key.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchline_api::{BadRow, Begun, Cx, Key, Kind, Rows, Sink};
+use batchline_api::{BadRow, Begun, Cx, Key, Kind, Progress, Receipt, Rows, Sink};
 use batchline_testkit::{Mongo, Tap};
 use bson::{Document, doc};
 use uuid::Uuid;
@@ -100,10 +100,20 @@ async fn pieces_take_over_from_what_they_were_cut_from_and_not_from_each_other()
         let cx = Cx { identity: Some(Arc::new(|origin| u64::from(origin) * 1000)), ..tolerant() };
         let (writer, one, other) = (docs.writer("", &cx).await, again(&cx), again(&cx));
         abandon(&*writer, &cx, parent, &written).await;
+        let giving_up = again(&cx);
+        let divided = Receipt { progress: Progress::Divided, ..receipt(&giving_up) };
+        fresh(&*writer, &giving_up, parent).await.commit(&giving_up, &divided).await.unwrap();
+        assert_eq!(docs.show("v").await, "");
+        // The origins of a piece that its source has cut begin at zero again.
+        let other = Cx { identity: Some(Arc::new(|origin| u64::from(origin + 2) * 1000)), ..other };
+        let second_half = Rows { origin: vec![0, 1].into(), ..written.slice(2, 2) };
         let mut running = fresh(&*writer, &one, 8).await;
         assert_eq!(running.write(&one, &written.slice(0, 2)).await.unwrap(), []);
-        assert_eq!(commit(&*writer, &other, 9, &written.slice(2, 2)).await, []);
+        assert_eq!(commit(&*writer, &other, 9, &second_half).await, []);
         running.commit(&one, &receipt(&one)).await.unwrap();
+        assert!(
+            matches!(writer.begin(&again(&cx), parent).await, Ok(Begun::Committed(it)) if *it == divided)
+        );
         writer.fence(&restarted(&cx), &[]).await.unwrap();
         assert_eq!(docs.show("v").await, "a b c d");
     }

@@ -12,7 +12,10 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use super::{Docs, writing::load};
 use crate::{
     assert_mentions,
-    postgres::fixture::{origins, strict},
+    postgres::{
+        fixture::{origins, strict},
+        reader::divided,
+    },
 };
 
 async fn spec(reader: &dyn Source, cx: &Cx) -> Json {
@@ -178,4 +181,23 @@ async fn a_missing_collection_is_not_an_empty_one() {
     assert_mentions(reader.survey(&strict()).await.unwrap_err(), &["no collection `c`"]);
     docs.run(doc! { "create": "c" }).await;
     assert_eq!(reader.survey(&strict()).await.unwrap().partitions, []);
+}
+
+#[tokio::test]
+async fn the_pieces_of_a_range_hold_its_documents_with_their_identities() {
+    let Some(docs) = Docs::new().await else { return };
+    docs.c().insert_many(mixed_ids(36).into_iter().map(|id| doc! { "_id": id })).await.unwrap();
+    let (reader, cx) = (docs.reader("").unwrap(), Cx { chunk_rows: 20, ..strict() });
+    let (spec, all) = (spec(&*reader, &cx).await, docs.all().await);
+    let chunks = split(&*reader, &cx, &spec, None).await;
+    for last in [19, 39] {
+        docs.c().delete_one(all[last].clone()).await.unwrap();
+    }
+    for (rows, most, expected) in [(7, 200, &[7, 7, 5][..]), (1, 2, &[10, 9])] {
+        for (whole, _) in &chunks {
+            let pieces = divided(&*reader, &spec, whole, rows, most).await;
+            assert_eq!(pieces.iter().map(|piece| piece.rows).collect::<Vec<_>>(), expected);
+            assert_eq!(pieces[pieces.len() - 1].bounds["last"], whole.bounds["last"]);
+        }
+    }
 }

@@ -56,3 +56,12 @@ async fn resting_closes_every_connection() {
         eventually("the connections to close", async || (open().await == 0).then_some(())).await;
     }
 }
+
+#[test]
+fn a_password_that_is_not_encoded_is_not_shown() {
+    for password in ["12/hunter2", "/hunter2", "12?hunter2", "12/hunter2?w=", "hunter2%"] {
+        let failure =
+            Store::from_url("archive", &format!("mongodb://me:{password}@127.0.0.1/"), None).err().unwrap();
+        assert!(!failure.to_string().contains("hunter2"), "{failure}");
+    }
+}

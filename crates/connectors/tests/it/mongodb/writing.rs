@@ -1,4 +1,5 @@
-use batchline_api::{BadRow, Rows, with_key_part};
+use arrow_schema::Schema;
+use batchline_api::{BadRow, Column, Rows, Type, with_key_part};
 use bson::{DateTime, Decimal128, doc};
 
 use super::Docs;
@@ -121,4 +122,62 @@ async fn opening_refuses_what_cannot_be_written_and_orders_only_what_can_collide
             .unwrap()
             .ordered
     );
+}
+
+#[tokio::test]
+async fn no_number_in_json_is_rounded() {
+    let (whole, fraction) = ("12345678901234567890123", "0.12345678901234567890123");
+    let good = format!(
+        r#"{{"n": [{whole}, {fraction}, 1e400, -1.50, 2.2250738585072011e-308, 0.9163453718085519, 7, "\"0.5"]}}"#
+    );
+    let long = format!("0.{}", "1".repeat(35));
+    let bad = [&long, "1e-9999", "1.25e-32768", "10e32767", "1e99999", "01.5"]
+        .map(|it| format!(r#"{{"n": {it}}}"#));
+    let written = rows([("j", text([good].into_iter().chain(bad)))]);
+    let decimal = |text: &str| text.parse::<Decimal128>().unwrap();
+    let expected = doc! { "n": [
+        decimal(whole), decimal(fraction), decimal("1e400"), -1.5, decimal("2.2250738585072011e-308"), 0.9163453718085519, 7, "\"0.5",
+    ] };
+    for (options, expected) in [("json: [j]", doc! { "j": &expected }), ("spread: j", expected)] {
+        let Some(docs) = Docs::new().await else { return };
+        assert_eq!(origins(&load(&docs, options, &written).await), [1, 2, 3, 4, 5, 6]);
+        let mut stored = docs.all().await.remove(0);
+        stored.remove("_id");
+        assert_eq!(stored, expected);
+    }
+}
+
+#[tokio::test]
+async fn spread_fields_merge_with_nested_columns_or_make_a_bad_row() {
+    let more =
+        [r#"{"address": {"city": "lost", "zip": 1}, "x": 2}"#, r#"{"address": "text"}"#, r#"{"a.b": 3}"#];
+    let written =
+        rows([("_id", typed("integer", 1..=3)), ("address.city", text(["c"; 3])), ("more", text(more))]);
+    let merged = doc! { "_id": 1, "address": { "city": "c", "zip": 1 }, "x": 2 };
+    let dotted = doc! { "_id": 3, "address": { "city": "c" }, "a.b": 3 };
+    for (options, bad, stored) in [
+        ("spread: more", vec![1], vec![merged.clone(), dotted]),
+        ("spread: more\nupsert: [_id]", vec![1, 2], vec![merged]),
+    ] {
+        let Some(docs) = Docs::new().await else { return };
+        assert_eq!((origins(&load(&docs, options, &written).await), docs.all().await), (bad, stored));
+    }
+}
+
+#[tokio::test]
+async fn a_unique_key_of_times_may_repeat_once_it_is_truncated() {
+    let Some(docs) = Docs::new().await else { return };
+    let (cx, field) = (strict(), with_key_part(Column::field("_id", Type::Timestamptz), 0, 1));
+    let schemas = [Schema::new(vec![field]).into()];
+    for (options, ordered) in [
+        ("upsert: [_id]", false),
+        ("upsert: [_id]\ntimestamps: truncate", true),
+        ("timestamps: truncate", true),
+    ] {
+        assert_eq!(
+            docs.writer(options, &cx).await.open(&cx, &schemas).await.unwrap().ordered,
+            ordered,
+            "{options}"
+        );
+    }
 }

@@ -6,6 +6,6 @@ mod modes;
 mod once;
 mod open;
 mod order;
-mod reader;
+pub mod reader;
 mod reader_types;
 mod tasklet;

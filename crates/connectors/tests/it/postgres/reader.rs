@@ -302,3 +302,58 @@ async fn what_cannot_work_is_refused_with_a_mend() {
         assert_mentions(failure, parts);
     }
 }
+
+/// Each row with its identity.
+async fn identified(source: &dyn Source, cx: &Cx, spec: &Json, chunks: &[Chunk]) -> Vec<Vec<(String, u64)>> {
+    let mut all = Vec::new();
+    for chunk in chunks {
+        let Read { rows, identity, .. } = source.read(cx, spec, &chunk.bounds).await.unwrap();
+        all.push(lines(&rows).into_iter().zip((0..).map(&*identity.unwrap())).collect());
+    }
+    all
+}
+
+/// Gives the pieces, having checked that they hold what the whole holds, and as many rows as they say.
+pub async fn divided(
+    source: &dyn Source,
+    spec: &Json,
+    whole: &Chunk,
+    rows: usize,
+    most: usize,
+) -> Vec<Chunk> {
+    let cx = chunks_of(rows);
+    let pieces = source.divide(&cx, spec, &whole.bounds, most).await.unwrap().unwrap();
+    let held = identified(source, &cx, spec, &pieces).await;
+    assert_eq!([held.concat()], *identified(source, &cx, spec, std::slice::from_ref(whole)).await);
+    assert!(
+        pieces.len() <= most && pieces.iter().zip(held).all(|(piece, held)| piece.rows == held.len() as u64)
+    );
+    pieces
+}
+
+#[tokio::test]
+async fn the_pieces_of_a_range_hold_its_rows_with_their_identities() {
+    let db = Db::new(
+        "CREATE TABLE t (id int PRIMARY KEY, k int NOT NULL); CREATE INDEX ON t (k);
+         INSERT INTO t SELECT i, i / 5 FROM generate_series(0, 39) i",
+    )
+    .await;
+    let by_id = Split::of(&db, "table: t", chunks_of(20)).await.unwrap();
+    let by_k =
+        Split::of(&db, "{ table: t, columns: k, key: k, snapshot: false }", chunks_of(20)).await.unwrap();
+    db.run("DELETE FROM t WHERE id IN (0, 19, 20, 39)").await;
+    for (split, rows, most, expected) in [
+        (&by_id, 7, 200, &[7, 7, 4][..]),
+        (&by_id, 1, 2, &[9, 9]),
+        (&by_k, 2, 200, &[4, 5, 5, 4]),
+        (&by_k, 2, 3, &[4, 5, 9]),
+    ] {
+        for whole in split.chunks() {
+            let pieces = divided(&*split.source, &split.spec, whole, rows, most).await;
+            assert_eq!(pieces.iter().map(|piece| piece.rows).collect::<Vec<_>>(), expected);
+            assert_eq!(pieces[0].bounds["from"], whole.bounds["from"]);
+            assert!(pieces.windows(2).all(|pair| pair[0].bounds["until"] == pair[1].bounds["from"]));
+            assert_eq!(pieces[pieces.len() - 1].bounds["until"], whole.bounds["until"]);
+        }
+    }
+}
