@@ -42,7 +42,7 @@ impl Target {
     }
 
     pub fn is_copied_to(self) -> bool {
-        matches!(self, Target::NoKey | Target::Keyed | Target::Upsert | Target::Pair)
+        matches!(self, Target::NoKey | Target::Keyed | Target::Pair)
     }
 
     /// What follows `write:`.
