@@ -56,6 +56,7 @@ pub async fn attend(
     if let Some(beat) = last
         && let Ok(true) = hang_up(&coordinator, &beat, stream).await
     {
+        coordinator.tasks_changed.notify_one();
         log(
             "worker.left",
             if beat.slots == 0 { "shut down" } else { "hung up without warning" }.to_owned(),

@@ -26,7 +26,11 @@ pub async fn see(db: &mut Db, worker: Uuid, beat: &Beat, scope: i64, stream: Uui
 
 /// `false` if the worker has already come back on another stream.
 pub async fn hang_up(db: &mut Db, worker: Uuid, stream: Uuid) -> Result<bool> {
-    let sql = "UPDATE workers SET slots = 0, dead_at = now() + make_interval(secs => $3) WHERE id = $1 AND stream = $2";
+    // Its tasks stand by no more, and others must take their places before their leases are judged.
+    let sql = "WITH unparked AS (
+            UPDATE tasks SET parked = false WHERE id IN (
+                SELECT id FROM tasks WHERE published_at IS NOT NULL AND worker = $1 AND parked FOR NO KEY UPDATE SKIP LOCKED))
+        UPDATE workers SET slots = 0, dead_at = now() + make_interval(secs => $3) WHERE id = $1 AND stream = $2";
     let updated =
         query(sql).bind(worker).bind(stream).bind(TIME_TO_COME_BACK.as_secs_f64()).execute(db).await?;
     Ok(updated.rows_affected() == 1)
