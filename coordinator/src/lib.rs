@@ -54,6 +54,7 @@ pub struct Coordinator {
     /// The signals are only shortcuts: whoever waits on one also polls.
     tasks_changed: Notify,
     turns_changed: Notify,
+    calls_given_back: Notify,
     execution_ended: Notify,
     executions_changed: broadcast::Sender<i64>,
     lines: limits::pace::Lines,
@@ -77,6 +78,7 @@ impl Coordinator {
             definitions: Definitions::default(),
             tasks_changed: Notify::new(),
             turns_changed: Notify::new(),
+            calls_given_back: Notify::new(),
             execution_ended: Notify::new(),
             executions_changed: broadcast::Sender::new(CHANGES_BUFFERED),
             lines: Default::default(),

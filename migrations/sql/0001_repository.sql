@@ -79,6 +79,8 @@ CREATE TABLE step_executions (
     -- The named resources whose limits bind its tasks, and those among them that bind its splitters.
     uses        text[] NOT NULL DEFAULT '{}',
     reader_uses text[] NOT NULL DEFAULT '{}',
+    -- Those among them whose limits count calls rather than tasks.
+    called      text[] NOT NULL DEFAULT '{}',
     ordered     boolean NOT NULL DEFAULT false,
     bound       text NOT NULL,
     status      text NOT NULL,
@@ -211,9 +213,23 @@ CREATE TABLE limits (
     -- When what has been granted so far is paid off.
     rows_paid_at     timestamptz NOT NULL DEFAULT '-infinity',
     requests_paid_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- The resource itself has asked for this.
+    paused_until     timestamptz NOT NULL DEFAULT '-infinity',
     -- What the probes allow, and the last objection.
     share            float8 NOT NULL DEFAULT 1,
     objection        text,
     probed_at        timestamptz NOT NULL DEFAULT '-infinity',
     read_at          timestamptz NOT NULL DEFAULT '-infinity'
 ) WITH (fillfactor = 10);
+
+-- The calls that attempts may have under way. A row counts only while its attempt owns its task.
+CREATE TABLE holds (
+    resource text,
+    claim    uuid,
+    lane     bigint,
+    task     bigint NOT NULL,
+    at_once  bigint NOT NULL,
+    wanted   bigint NOT NULL,
+    held     bigint NOT NULL,
+    PRIMARY KEY (resource, claim, lane)
+) WITH (fillfactor = 30, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);

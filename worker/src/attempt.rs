@@ -124,7 +124,13 @@ async fn perform(
     if kind == TaskKind::Close {
         worker.steps.forget(assignment);
     }
-    let host = EngineHost::new(link.clone(), lease.clone(), assignment.step_execution, &prepared.repository);
+    let host = EngineHost::new(
+        link.clone(),
+        lease.clone(),
+        worker.limits.clone(),
+        assignment.step_execution,
+        &prepared.repository,
+    );
     let cx = Cx {
         step_run: assignment.step_run.parse().map_err(|_| Failure::fatal("the task names no step run"))?,
         epoch: assignment.epoch,
@@ -166,7 +172,7 @@ async fn perform(
 
 /// What the step asks for, or less where that fits its resources' limits.
 pub fn chunk_rows(assignment: &Assignment, limits: &Limits, prepared: &Prepared) -> usize {
-    limits.strictest(&prepared.uses.all).chunk_rows().min(assignment.chunk_rows as usize)
+    limits.chunk_rows(&prepared.uses).min(assignment.chunk_rows as usize)
 }
 
 async fn report(link: &Link, lease: &Lease, committed: Vec<Committed>, outcome: Outcome) -> Result<()> {

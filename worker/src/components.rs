@@ -6,7 +6,7 @@ use std::{
 };
 
 use batchline_api::{
-    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Source, Target, Tasklet, Totals,
+    Cx, Failure, Processor, Result, Rows, Scope, Setup, Sifted, Source, Target, Tasklet, Terms, Totals,
 };
 use batchline_model::{Component, Job, Known, Located, Step, Work};
 use batchline_proto::{
@@ -51,7 +51,10 @@ impl Components {
                 let (tasklet, used) = resources.noting(|resources| {
                     located(tasklet, registry.tasklet(tasklet, &Setup { resources, known }))
                 });
-                (Components::Tasklet(tasklet?), Used::new(BTreeSet::new(), &BTreeSet::new(), vec![used]))
+                (
+                    Components::Tasklet(tasklet?),
+                    Used::new(resources, BTreeSet::new(), &BTreeSet::new(), vec![used]),
+                )
             }
             Work::Chunks { read, process, write } => {
                 let (source, by_reader) = resources
@@ -71,9 +74,17 @@ impl Components {
                     totals: registry.language.totals(&step.totals, &Setup { resources, known })?,
                     writers: Writers::new(sinks.into_iter().collect::<Result<_>>()?)?,
                 };
-                (Components::Chunks(pipeline), Used::new(by_reader, &by_processors, by_writers))
+                (Components::Chunks(pipeline), Used::new(resources, by_reader, &by_processors, by_writers))
             }
         })
+    }
+
+    /// Gives `terms` chunks as small as the processors want.
+    pub fn fit(&self, terms: Terms) -> Terms {
+        let Components::Chunks(pipeline) = self else { return terms };
+        let chunk_rows =
+            pipeline.processors.iter().map(|it| it.chunk_rows().max(1)).fold(terms.chunk_rows, u32::min);
+        Terms { chunk_rows, ..terms }
     }
 
     pub fn target(&self) -> Located<&dyn Target> {

@@ -45,7 +45,7 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
     }
     fence(task, &target).await?;
     Ok(Outcome::Opened(Opened {
-        terms_json: to_document(&prepared.uses.agreed(terms, &prepared.step)),
+        terms_json: to_document(&prepared.uses.agreed(prepared.components.fit(terms), &prepared.step)),
         partitions: survey.partitions.into_iter().map(wire_partition).collect(),
         rows_estimate: survey.rows_estimate,
         tally_json: to_document(&tally),

@@ -1,12 +1,17 @@
 //! What the engine does for a component.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use batchline_api::{Host, Result, Staged, async_trait};
+use batchline_api::{Calls, Host, Permit, Result, Staged, async_trait};
 use batchline_proto::{Claims, GetStagedRequest, Link, ListStagedRequest};
+use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use crate::{PATIENCE, heartbeat::Lease, locked};
+use crate::{PATIENCE, calls::Gate, heartbeat::Lease, limits::Limits, locked};
 
 pub struct EngineHost {
     link: Link,
@@ -14,11 +19,34 @@ pub struct EngineHost {
     step_execution: i64,
     /// Names the repository, since other clusters may write to the same target.
     tag_prefix: String,
+    limits: Arc<Limits>,
+    gates: Mutex<HashMap<Calls, Tended>>,
 }
 
+type Tended = (Arc<Gate>, AbortOnDropHandle<()>);
+
 impl EngineHost {
-    pub fn new(link: Link, lease: Arc<Lease>, step_execution: i64, repository: &str) -> EngineHost {
-        EngineHost { link, lease, step_execution, tag_prefix: format!("batchline {repository:.13} ") }
+    pub fn new(
+        link: Link,
+        lease: Arc<Lease>,
+        limits: Arc<Limits>,
+        step_execution: i64,
+        repository: &str,
+    ) -> EngineHost {
+        let tag_prefix = format!("batchline {repository:.13} ");
+        EngineHost { link, lease, step_execution, tag_prefix, limits, gates: Mutex::default() }
+    }
+
+    fn gate(&self, calls: &Calls) -> Arc<Gate> {
+        let mut gates = locked(&self.gates);
+        if let Some((gate, _)) = gates.get(calls) {
+            return gate.clone();
+        }
+        let (link, limits, attempt) = (self.link.clone(), self.limits.clone(), self.lease.attempt.clone());
+        let gate = Arc::new(Gate::new(link, limits, attempt, self.step_execution, calls.clone()));
+        gates
+            .insert(calls.clone(), (gate.clone(), AbortOnDropHandle::new(tokio::spawn(gate.clone().tend()))));
+        gate
     }
 
     pub fn tag(&self, claim: impl std::fmt::Display) -> String {
@@ -41,6 +69,14 @@ impl Host for EngineHost {
 
     fn waiting_for(&self, what: Option<String>) {
         *locked(&self.lease.waiting_for) = what;
+    }
+
+    async fn permit(&self, calls: &Calls) -> Result<Permit> {
+        self.gate(calls).permit().await
+    }
+
+    fn hold_off(&self, calls: &Calls, pause: Duration) {
+        self.gate(calls).hold_off(pause);
     }
 
     async fn staged(&self, stage: &str, after: Option<i64>) -> Result<Vec<Staged>> {

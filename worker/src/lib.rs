@@ -2,6 +2,7 @@
 //! the repository.
 
 mod attempt;
+mod calls;
 mod chunk;
 mod commit;
 mod components;

@@ -11,8 +11,10 @@ use batchline_model::{Limit, Throttle};
 use batchline_proto::{Orders, PaceRequest, beat::Reading, from_document};
 use tokio::{sync::Notify, time::timeout};
 
-use crate::{PATIENCE, attempt::Task, locked};
+use crate::{PATIENCE, attempt::Task, locked, used::Used};
 
+/// Where each row costs a call, a chunk holds this many seconds of them.
+const CALLS_SECONDS: f64 = 5.0;
 const PROBE_TIME_MAX: Duration = Duration::from_secs(5);
 
 pub struct Limits {
@@ -59,11 +61,25 @@ impl Limits {
         std::mem::take(&mut locked(&self.readings))
     }
 
-    /// What holds to the limits of all these resources.
+    /// What binds a chunk that uses all these resources.
     pub fn strictest(&self, resources: &BTreeSet<String>) -> Limit {
-        self.binding(resources, |_| true)
-            .iter()
-            .fold(Limit::default(), |limit, (_, it)| limit.stricter(it.limit))
+        let on_chunks = |(name, Throttle { limit, .. }): (String, Throttle)| Limit {
+            requests: limit.requests.filter(|_| !self.resources.counting_calls().contains(&name)),
+            ..limit
+        };
+        self.binding(resources, |_| true).into_iter().map(on_chunks).fold(Limit::default(), Limit::stricter)
+    }
+
+    pub fn chunk_rows(&self, uses: &Used) -> usize {
+        let called =
+            uses.processors.intersection(&uses.called).filter_map(|name| self.calls_per_second(name));
+        called
+            .map(|rate| (rate * CALLS_SECONDS).ceil() as usize)
+            .fold(self.strictest(&uses.all).chunk_rows(), usize::min)
+    }
+
+    pub fn calls_per_second(&self, resource: &str) -> Option<f64> {
+        Some(locked(&self.throttles).get(resource)?.limit.requests?.0)
     }
 
     /// Closes idle connections, so that those which are open follow the limit and not the number of workers.
@@ -107,11 +123,13 @@ impl Task<'_> {
     pub async fn pace(&self, resources: &BTreeSet<String>, rows: u64, requests: u64) -> Result<bool> {
         for (resource, throttle) in self.limits.binding(resources, |it| it.is_paced()) {
             let times = self.prepared.uses.writers_of.get(&resource).copied().unwrap_or(1);
-            let (rows, requests) = (rows * times, requests * times);
+            let requests = if self.prepared.uses.called.contains(&resource) { 0 } else { requests * times };
+            let rows = rows * times;
             let (for_rows, for_requests) = Throttle { share: 1.0, ..throttle }.seconds_for(rows, requests);
             let micros = (for_rows.max(for_requests) * 1e6).ceil() as u64;
             let (attempt, step_execution) = (self.attempt(), self.assignment.step_execution);
-            let request = PaceRequest { attempt, step_execution, resource, rows, requests, micros };
+            let request =
+                PaceRequest { attempt, step_execution, resource, rows, requests, micros, calls: false };
             let asked = self.link.work(PATIENCE, async |mut client| client.pace(request.clone()).await);
             if !self
                 .lease

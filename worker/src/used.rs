@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use batchline_api::Resources;
 use batchline_model::{Step, Terms, Uses};
 
 type Names = BTreeSet<String>;
@@ -9,6 +10,9 @@ type Names = BTreeSet<String>;
 pub struct Used {
     pub all: Names,
     pub reader: Names,
+    pub processors: Names,
+    /// Those whose limits count each call.
+    pub called: Names,
     /// The writers', or the tasklet's.
     pub at_write: Names,
     pub writers_of: BTreeMap<String, u64>,
@@ -21,12 +25,14 @@ pub struct Used {
 }
 
 impl Used {
-    pub fn new(reader: Names, processors: &Names, writers: Vec<Names>) -> Used {
+    pub fn new(resources: &Resources, reader: Names, processors: &Names, writers: Vec<Names>) -> Used {
         let mut writers_of = BTreeMap::new();
         writers.into_iter().flatten().for_each(|name| *writers_of.entry(name).or_default() += 1);
         let (read, at_write): (_, Names) = (&reader | processors, writers_of.keys().cloned().collect());
         Used {
             all: &read | &at_write,
+            called: &(&read | &at_write) & resources.counting_calls(),
+            processors: processors.clone(),
             at_read: &read - &at_write,
             at_unpack: processors - &at_write,
             reads_where_it_writes: !read.is_disjoint(&at_write),
@@ -41,7 +47,7 @@ impl Used {
         Terms {
             ordered: step.ordered.unwrap_or(terms.ordered),
             chunk_rows: step.chunk.unwrap_or(terms.chunk_rows),
-            uses: Uses { reader: self.reader.clone(), all: self.all.clone() },
+            uses: Uses { reader: self.reader.clone(), all: self.all.clone(), called: self.called.clone() },
             ..terms
         }
     }

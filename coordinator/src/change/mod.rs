@@ -69,6 +69,7 @@ impl<'a> Change<'a> {
         db.commit().await?;
         coordinator.tasks_changed.notify_one();
         coordinator.turns_changed.notify_waiters();
+        coordinator.calls_given_back.notify_waiters();
         if !execution.status.is_live() {
             coordinator.execution_ended.notify_one();
         }

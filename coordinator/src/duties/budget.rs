@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// Of a paced step, this many tasks may stand by: enough that none of the rate goes unused.
+/// Of a step that is paced or makes calls, this many tasks may stand by: enough that none of the rate goes unused.
 const STANDING_BY_MAX: usize = 4;
 /// No task is sent to wait longer than this, in seconds.
 const DEBT_MAX: f64 = 1.0;
@@ -79,19 +79,21 @@ impl Budget {
 
     pub fn admit(&mut self, task: &Candidate) -> bool {
         let standing_by = self.standing_by.get(&task.step_execution).copied().unwrap_or(0);
-        let has_room = |room: &Room| {
+        let is_crowded = task.kind.class() == Class::Work && standing_by >= STANDING_BY_MAX;
+        let has_room = |resource: &String| {
+            let Some(room) = self.rooms.get(resource) else { return true };
             // A step must be able to open, and to stop, however slow its work is.
             let is_slowed = room.throttle.share == 0.0 || room.debt > DEBT_MAX;
             let is_due = match task.kind {
-                Kind::Chunk | Kind::Call => {
-                    !(is_slowed || room.throttle.is_paced() && standing_by >= STANDING_BY_MAX)
-                }
+                Kind::Chunk | Kind::Call => !(is_slowed || room.throttle.is_paced() && is_crowded),
                 Kind::Split => room.throttle.share > 0.0,
                 _ => true,
             };
-            is_due && task.slots > 0 && room.in_flight < room.tasks_max(task)
+            is_due
+                && task.slots > 0
+                && (task.called.contains(resource) || room.in_flight < room.tasks_max(task))
         };
-        let is_admitted = task.uses.iter().filter_map(|resource| self.rooms.get(resource)).all(has_room);
+        let is_admitted = task.uses.iter().all(has_room) && (task.called.is_empty() || !is_crowded);
         if is_admitted {
             self.take(task, true);
         }

@@ -76,6 +76,7 @@ pub mod tests {
             in_flight: matches!(letter, 'f' | 'p' | 'u' | 's'),
             unclaimed_seconds: (letter == 'u').then_some(0.0),
             uses: Vec::new(),
+            called: Vec::new(),
             parked: letter == 'p',
         };
         (100 * step_execution..).zip(tasks.chars()).map(task).collect()

@@ -1,5 +1,6 @@
 //! Limits on resources: what they are, and what the probes make of them.
 
+pub mod calls;
 pub mod pace;
 
 use std::collections::BTreeMap;
@@ -96,7 +97,9 @@ async fn named(db: &mut Db, resource: &str) -> Result<Limited> {
 pub async fn waits(db: &mut Db, uses: &[String]) -> Result<Vec<String>> {
     let mut waits = Vec::new();
     if !uses.is_empty() {
-        for limited in limits::list(db, Some(uses)).await?.iter().filter(|it| it.throttle().binds()) {
+        for limited in
+            limits::list(db, Some(uses)).await?.iter().filter(|it| it.throttle().binds() || it.pause > 0.0)
+        {
             waits.extend(holding_back(limited, limits::usage(db, &limited.resource, None).await?.tasks));
         }
     }
@@ -108,6 +111,7 @@ fn holding_back(limited: &Limited, in_use: i64) -> Option<String> {
     let objection = limited.objection.as_deref().unwrap_or_default();
     let is_full = throttle.limit.concurrency.is_some_and(|cap| in_use >= cap.0.into());
     match throttle.share {
+        _ if limited.pause > 0.0 => Some(format!("{name}, which has asked for a pause")),
         0.0 => Some(format!("{name} to calm down: {objection}")),
         ..1.0 => Some(format!("{name}, which is being eased back to full speed after: {objection}")),
         _ => {

@@ -25,6 +25,12 @@ const WAIT_MAX: Duration = Duration::from_secs(5);
 /// For a limit that changes meanwhile.
 const POLL: Duration = Duration::from_millis(100);
 
+/// Time that went unused may be made up for, this far back, so that a late waiter costs nothing.
+const CATCH_UP: Duration = Duration::from_millis(150);
+/// A server that counts calls must see no more than its limit in any second, though some arrive late.
+const CATCH_UP_ON_CALLS: Duration = Duration::from_millis(10);
+const CALL_SPACING: f64 = 1.1;
+
 /// Who asks the repository next, for each resource. Only fairness depends on it.
 #[derive(Default)]
 pub struct Lines(Mutex<HashMap<String, Line>>, Notify);
@@ -101,7 +107,7 @@ impl Drop for Place<'_> {
 pub async fn pace(coordinator: &Arc<Coordinator>, attempt: Attempt, request: PaceRequest) -> Result<bool> {
     let (began, request) = (Instant::now(), Arc::new(request));
     let place = coordinator.lines.join(&request);
-    let mut is_parked = false;
+    let mut is_parked = request.calls;
     while began.elapsed() < WAIT_MAX && !coordinator.stopping.is_cancelled() {
         let moved = coordinator.lines.1.notified();
         let is_first = place.is_first();
@@ -139,12 +145,15 @@ async fn visit(
         };
         let throttle = limited.throttle();
         wait = wait_for(throttle, (limited.rows_debt, limited.requests_debt), &request);
-        let cost = throttle.seconds_for(request.rows, request.requests);
-        if wait.is_none() && !limits::charge(&mut db, &request.resource, cost).await? {
+        let (for_rows, for_requests) = throttle.seconds_for(request.rows, request.requests);
+        let (spacing, catch_up) =
+            if request.calls { (CALL_SPACING, CATCH_UP_ON_CALLS) } else { (1.0, CATCH_UP) };
+        let cost = (for_rows, for_requests * spacing);
+        if wait.is_none() && !limits::charge(&mut db, &request.resource, cost, catch_up).await? {
             wait = Some(Duration::ZERO);
         }
     }
-    if !(is_parked && wait.is_some()) {
+    if !(request.calls || is_parked && wait.is_some()) {
         tasks::park(&mut db, attempt, wait.is_some()).await?;
     }
     db.commit().await?;

@@ -99,6 +99,12 @@ impl Work for Service {
         Ok(Response::new(proto::PaceReply { granted }))
     }
 
+    async fn hold(&self, request: Request<proto::HoldRequest>) -> Reply<proto::HoldReply> {
+        call!(self, coordinator, request, {
+            limits::calls::hold(coordinator, parse_attempt(request.attempt.as_ref())?, request).await
+        })
+    }
+
     async fn reserve_skips(
         &self,
         request: Request<proto::ReserveSkipsRequest>,

@@ -135,12 +135,14 @@ pub enum Lock<'a> {
     },
     /// Taken after `Dispatch`, and before any row of `limits`.
     Limits,
+    Holds(&'a str),
 }
 
 pub async fn lock(db: &mut Db, lock: Lock<'_>) -> Result<()> {
     let name = match lock {
         Lock::Job(job) => format!("batchline job {job}"),
         Lock::Dispatch { scope } => format!("batchline dispatch {scope}"),
+        Lock::Holds(resource) => format!("batchline holds {resource}"),
         Lock::Limits => "batchline limits".to_owned(),
     };
     sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))").bind(name).execute(db).await?;

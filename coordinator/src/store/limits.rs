@@ -8,8 +8,6 @@ use sqlx::{FromRow, query, query_as, query_scalar};
 use super::{Db, Doc, storable, workers::SILENCE_MAX};
 use crate::error::Result;
 
-/// Time that went unused may be made up for, this far back, so that a late waiter costs nothing.
-const CATCH_UP: Duration = Duration::from_millis(150);
 const PROBE_EVERY: Duration = Duration::from_millis(900);
 /// With no probe left to lift it, an objection lapses.
 const READING_HOLDS_FOR: Duration = Duration::from_secs(15);
@@ -25,6 +23,8 @@ pub struct Limited {
     /// Seconds until more rows may go, and more requests. Negative if they may go now.
     pub rows_debt: f64,
     pub requests_debt: f64,
+    /// Seconds that are left of a pause which the resource asked for.
+    pub pause: f64,
 }
 
 impl Limited {
@@ -43,16 +43,18 @@ pub async fn list(db: &mut Db, names: Option<&[String]>) -> Result<Vec<Limited>>
     let sql = "SELECT resource, by_workers, by_coordinator, by_command, objection,
             CASE WHEN read_at > now() - make_interval(secs => $2) THEN share ELSE 1 END AS share,
             date_part('epoch', rows_paid_at) - date_part('epoch', clock_timestamp()) AS rows_debt,
-            date_part('epoch', requests_paid_at) - date_part('epoch', clock_timestamp()) AS requests_debt
+            date_part('epoch', requests_paid_at) - date_part('epoch', clock_timestamp()) AS requests_debt,
+            greatest(0, date_part('epoch', paused_until) - date_part('epoch', clock_timestamp())) AS pause
         FROM limits WHERE $1::text[] IS NULL OR resource = ANY($1) ORDER BY resource";
     Ok(query_as(sql).bind(names).bind(READING_HOLDS_FOR.as_secs_f64()).fetch_all(db).await?)
 }
 
-/// `false` if someone else has got in first.
+/// Time that went unused is made up for, as far back as `catch_up`. `false` if someone else has got in first.
 pub async fn charge(
     db: &mut Db,
     resource: &str,
     (rows_seconds, requests_seconds): (f64, f64),
+    catch_up: Duration,
 ) -> Result<bool> {
     let sql = "UPDATE limits SET
             rows_paid_at = CASE $2 WHEN 0 THEN rows_paid_at ELSE greatest(rows_paid_at, since) + make_interval(secs => $2) END,
@@ -61,8 +63,15 @@ pub async fn charge(
         FROM (SELECT clock_timestamp() - make_interval(secs => $4) AS since) unused
         WHERE resource = $1 AND ($2 = 0 OR rows_paid_at <= clock_timestamp()) AND ($3 = 0 OR requests_paid_at <= clock_timestamp())";
     let query =
-        query(sql).bind(resource).bind(rows_seconds).bind(requests_seconds).bind(CATCH_UP.as_secs_f64());
+        query(sql).bind(resource).bind(rows_seconds).bind(requests_seconds).bind(catch_up.as_secs_f64());
     Ok(query.execute(db).await?.rows_affected() == 1)
+}
+
+pub async fn pause(db: &mut Db, resource: &str, length: Duration) -> Result<()> {
+    let sql = "UPDATE limits SET paused_until = greatest(paused_until, clock_timestamp() + make_interval(secs => $2))
+        WHERE resource = $1";
+    query(sql).bind(resource).bind(length.as_secs_f64()).execute(db).await?;
+    Ok(())
 }
 
 /// Forgives what is owed, which was reckoned at the old rate.
@@ -116,7 +125,7 @@ pub async fn set_share(db: &mut Db, resource: &str, share: f64, objection: Optio
 
 #[derive(Clone, Copy, Debug, Default, FromRow)]
 pub struct Usage {
-    /// Tasks in flight.
+    /// Tasks in flight, or calls where those are counted.
     pub tasks: i64,
     /// That have a running step which uses it.
     pub scopes: i64,
@@ -124,7 +133,9 @@ pub struct Usage {
 
 /// By every scope but `except`.
 pub async fn usage(db: &mut Db, resource: &str, except: Option<i64>) -> Result<Usage> {
-    let sql = "SELECT count(t.id) AS tasks, count(DISTINCT scope) AS scopes
+    let sql = "SELECT count(DISTINCT scope) AS scopes, coalesce(sum(CASE WHEN $1 = ANY(called)
+            THEN (SELECT sum(held) FROM holds WHERE resource = $1 AND claim = t.claim AND state = 'running')
+            ELSE (t.id IS NOT NULL)::int END), 0)::bigint AS tasks
         FROM step_executions s LEFT JOIN tasks t ON t.step_execution = s.id AND published_at IS NOT NULL
             AND (kind <> 'split' OR $1 = ANY(reader_uses))
         WHERE ended_at IS NULL AND $1 = ANY(uses) AND scope IS DISTINCT FROM $2";

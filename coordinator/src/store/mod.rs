@@ -2,6 +2,7 @@
 
 mod connect;
 pub mod executions;
+pub mod holds;
 pub mod instances;
 pub mod limits;
 pub mod outbox;

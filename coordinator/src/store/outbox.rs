@@ -18,6 +18,8 @@ pub struct Candidate {
     pub concurrency: Option<i32>,
     /// The named resources whose limits bind it.
     pub uses: Vec<String>,
+    /// Those whose limits count its calls, which it asks for itself.
+    pub called: Vec<String>,
     pub id: i64,
     pub kind: Kind,
     pub parked: bool,
@@ -34,7 +36,7 @@ pub async fn candidates(db: &mut Db, scope: i64) -> Result<Vec<Candidate>> {
             SELECT pool, sum(slots) AS slots FROM workers
             WHERE scope = $1 AND seen_at > now() - make_interval(secs => $2) GROUP BY pool)
         SELECT s.id AS step_execution, s.pool, coalesce(slots, 0) AS slots, ordered, concurrency, t.id, kind,
-            CASE kind WHEN 'split' THEN reader_uses ELSE uses END AS uses, parked,
+            CASE kind WHEN 'split' THEN reader_uses ELSE uses END AS uses, called, parked,
             due_at <= clock_timestamp() AS due, published_at IS NOT NULL AS in_flight,
             CASE WHEN state = 'ready' THEN date_part('epoch', now() - published_at) END AS unclaimed_seconds
         FROM step_executions s LEFT JOIN pools USING (pool) CROSS JOIN LATERAL (

@@ -136,14 +136,15 @@ pub struct NewStep<'a> {
 pub async fn insert_running(db: &mut Db, new: NewStep<'_>) -> Result<StepExecution> {
     let sql = with_columns!(
         "WITH replaced AS (DELETE FROM step_executions WHERE execution = $1 AND step_run = $3)
-        INSERT INTO step_executions (execution, scope, step_run, step, pool, concurrency, bound, ledger, uses, reader_uses, status, phase)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'running', 'opening') RETURNING",
+        INSERT INTO step_executions (execution, scope, step_run, step, pool, concurrency, bound, ledger, uses, reader_uses, called, status, phase)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'running', 'opening') RETURNING",
         ""
     );
     let (run, step) = new.run.unzip();
     let query = query_as(sql).bind(new.execution).bind(new.scope).bind(run).bind(step).bind(new.pool);
     let query = query.bind(new.concurrency).bind(Doc(new.bound)).bind(Doc(new.ledger));
-    Ok(query.bind(Vec::from_iter(new.uses.all)).bind(Vec::from_iter(new.uses.reader)).fetch_one(db).await?)
+    let [all, reader, called] = [new.uses.all, new.uses.reader, new.uses.called].map(Vec::from_iter);
+    Ok(query.bind(all).bind(reader).bind(called).fetch_one(db).await?)
 }
 
 /// Stores the fields that change while it runs.

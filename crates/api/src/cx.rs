@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
@@ -37,12 +37,34 @@ pub trait Host: Send + Sync {
     /// Tells users what this task waits for, as in `a lock held by backend 4711`, or that it goes on.
     fn waiting_for(&self, what: Option<String>);
 
+    /// Waits until the limits allow one call, a retry as much as a first try. Ask for more than
+    /// `calls.at_once` at a time, so that the engine can see how many are wanted.
+    async fn permit(&self, _calls: &Calls) -> Result<Permit> {
+        Ok(Box::new(()))
+    }
+
+    /// Keeps every worker from calling the resource for so long, as after a 429.
+    fn hold_off(&self, _calls: &Calls, _pause: Duration) {}
+
     /// The next few pieces of a stage in input order, from the one after `after`. None at its end.
     async fn staged(&self, stage: &str, after: Option<i64>) -> Result<Vec<Staged>>;
 
     /// The bytes that a writer's commit gave for one piece.
     async fn staged_bytes(&self, piece: i64) -> Result<Vec<u8>>;
 }
+
+/// One component's calls to a resource whose limits count calls.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Calls {
+    pub resource: String,
+    /// Tells the step's components apart. Its line in the job file will do.
+    pub lane: u32,
+    /// For the whole step, over all workers.
+    pub at_once: u32,
+}
+
+/// To be dropped when the call has ended.
+pub type Permit = Box<dyn Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Staged {

@@ -17,6 +17,8 @@ use crate::{Failure, Located, Node, Result, async_trait, suggest};
 pub trait Resource: Any + Send + Sync + Sized {
     /// Its key in `batchline.yaml`.
     const KIND: &str;
+    /// Its components ask [`crate::Host::permit`] for each call. Otherwise a task is one connection and one request.
+    const COUNTS_CALLS: bool = false;
 
     /// Does no I/O. `folder` holds the file that the options come from.
     fn build(name: &str, options: &Node, folder: &Path) -> Result<Self>;
@@ -62,6 +64,7 @@ pub struct Resources {
     built: BTreeMap<String, Result<Shared>>,
     defaults: BTreeMap<&'static str, Shared>,
     kinds: Vec<&'static str>,
+    counting_calls: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -83,6 +86,7 @@ impl Resources {
         self.kinds.push(R::KIND);
         let folder = self.file.parent().unwrap_or(Path::new(""));
         for (name, declared) in self.declared.iter().filter(|(_, it)| it.component.kind == R::KIND) {
+            self.counting_calls.extend(R::COUNTS_CALLS.then(|| name.clone()));
             let Declared { component, slow_down_when, .. } = declared;
             let built = R::build(name, &component.options, folder).and_then(|resource| {
                 let probes = slow_down_when
@@ -161,6 +165,10 @@ impl Resources {
     /// Every declared resource, with what the file says of its limit.
     pub fn limits(&self) -> BTreeMap<String, Limit> {
         self.declared.iter().map(|(name, declared)| (name.clone(), declared.limit)).collect()
+    }
+
+    pub fn counting_calls(&self) -> &BTreeSet<String> {
+        &self.counting_calls
     }
 
     pub fn probes(&self, name: &str) -> &[Arc<dyn Probe>] {

@@ -33,6 +33,11 @@ pub trait Processor: Send + Sync {
     /// Never adds or reorders rows. Before any row moves it is called with none, and should then fail
     /// if the columns do not suit it.
     async fn process(&self, cx: &Cx, rows: Rows) -> Result<Sifted>;
+
+    /// The most rows for a chunk when the job does not say, for a processor whose rows are slow.
+    fn chunk_rows(&self) -> u32 {
+        u32::MAX
+    }
 }
 
 fn arrow_failure(error: ArrowError) -> Failure {

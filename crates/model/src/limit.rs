@@ -192,6 +192,8 @@ pub struct Uses {
     pub reader: BTreeSet<String>,
     /// The reader's too.
     pub all: BTreeSet<String>,
+    /// Those whose limits count each call, rather than each task.
+    pub called: BTreeSet<String>,
 }
 
 /// One entry under `resources`.

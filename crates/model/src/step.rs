@@ -167,6 +167,7 @@ pub(crate) struct Written {
     write: Vec<Component>,
     sql: Option<Node>,
     files: Option<Node>,
+    http: Option<Node>,
     pub after: Option<Vec<Located<String>>>,
     when: Option<Located<String>>,
     #[serde(default)]
@@ -228,7 +229,7 @@ impl Written {
     }
 
     fn work(&mut self) -> Result<Work> {
-        let tasklets = [("sql", self.sql.take()), ("files", self.files.take())];
+        let tasklets = [("sql", self.sql.take()), ("files", self.files.take()), ("http", self.http.take())];
         let mut tasklets = tasklets.into_iter().filter_map(|(kind, options)| {
             options.map(|options| Component { kind: kind.to_owned(), line: options.line, options })
         });
@@ -255,7 +256,7 @@ impl Written {
                 Err(Failure::invalid("this step has `write` but no `read`").advise("add a reader"))
             }
             (None, None, None, _) => Err(Failure::invalid("this step does nothing")
-                .advise("give it `read` and `write`, or `sql` or `files`")),
+                .advise("give it `read` and `write`, or `sql`, `files` or `http`")),
             _ => Err(Failure::invalid("this step does two kinds of work").advise("split it into two steps")),
         }
     }
