@@ -1,5 +1,6 @@
 //! Private servers and child processes for tests. None outlives the test process, however that ends.
 
+mod api;
 mod mongo;
 mod pooler;
 mod port;
@@ -10,6 +11,7 @@ mod tap;
 mod wait;
 mod watchdog;
 
+pub use api::{MockApi, Reply, Request};
 pub use mongo::Mongo;
 pub use pooler::Pooler;
 pub use port::free_port;
