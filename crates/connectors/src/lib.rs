@@ -3,6 +3,8 @@
 pub mod csv;
 pub mod discard;
 pub mod files;
+pub mod http;
+pub mod json;
 pub mod mongodb;
 pub mod postgres;
 pub mod range;
@@ -31,4 +33,5 @@ pub fn offer_resources(resources: &mut Resources) {
     resources.offer::<postgres::Database>();
     resources.offer::<mongodb::Store>();
     resources.offer::<files::Folder>();
+    resources.offer::<http::Server>();
 }

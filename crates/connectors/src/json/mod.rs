@@ -1,0 +1,15 @@
+//! JSON records as rows, and rows as JSON. No number passes through a float.
+//!
+//! A reader takes records apart into text with a [`Decoder`], and types them with [`Columns::decode`].
+
+mod columns;
+mod decoder;
+mod encoder;
+mod pointer;
+mod scan;
+
+pub use columns::{Columns, Declared};
+pub use decoder::{COLUMNS_MAX, Decoder};
+pub use encoder::{Encoder, write_string, write_value};
+pub use pointer::Pointer;
+pub use scan::{DEPTH_MAX, elements, text_of, validate};
