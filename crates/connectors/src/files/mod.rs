@@ -3,7 +3,7 @@
 mod folder;
 mod input;
 mod tasklet;
-mod template;
+pub(crate) mod template;
 
 pub use folder::{Folder, read_failure};
 pub use input::Input;

@@ -1,9 +1,9 @@
 //! Paths with `{name}` and `{name:format}` in them.
 
-use batchline_api::{Failure, Result, Scope, Setup, Type, quote, values::time};
+use batchline_api::{Failure, Result, Scope, Setup, Type, Value, quote, values::time};
 use jiff::{Timestamp, fmt::strtime};
 
-enum Piece {
+pub enum Piece {
     Written(String),
     Value { name: String, format: Option<String> },
 }
@@ -43,6 +43,10 @@ impl Template {
         Ok(Template(pieces))
     }
 
+    pub fn pieces(&self) -> &[Piece] {
+        &self.0
+    }
+
     /// The path with a plain word for each value, for checks that come before the values do.
     pub fn outline(&self) -> String {
         let parts = self.0.iter().map(|piece| match piece {
@@ -73,15 +77,19 @@ impl Template {
 }
 
 fn value_text(name: &str, format: Option<&str>, scope: &Scope, whole_paths: bool) -> Result<String> {
-    let value = scope.value(name)?;
+    let text = spell(name, scope.value(name)?, format, scope)?;
+    let leads_away = text.contains(std::path::is_separator) || matches!(&*text, "." | "..");
+    if leads_away && format.is_none() && !whole_paths {
+        return Err(Failure::fatal(format!("`{name}` is {}, which is not part of a name", quote(&text)))
+            .advise("a value in a path cannot hold `/` or be `..`"));
+    }
+    Ok(text)
+}
+
+/// The text of a value, in its format if it has one.
+pub fn spell(name: &str, value: Value, format: Option<&str>, scope: &Scope) -> Result<String> {
     let text = value.text.ok_or_else(|| Failure::fatal(format!("the path needs `{name}`, which is null")))?;
-    let Some(format) = format else {
-        if !whole_paths && (text.contains(std::path::is_separator) || matches!(&*text, "." | "..")) {
-            return Err(Failure::fatal(format!("`{name}` is {}, which is not part of a name", quote(&text)))
-                .advise("a value in a path cannot hold `/` or be `..`"));
-        }
-        return Ok(text);
-    };
+    let Some(format) = format else { return Ok(text) };
     let has_date = matches!(value.ty, Type::Date | Type::Timestamp | Type::Timestamptz);
     let micros = time::parse_timestamptz(&text, &scope.zone).ok().filter(|_| has_date);
     let instant = micros.and_then(|micros| Timestamp::from_microsecond(micros).ok()).ok_or_else(|| {

@@ -1,0 +1,12 @@
+//! HTTP APIs: the resource, calls to it, and the components that make them.
+
+mod address;
+mod call;
+mod route;
+mod secrets;
+mod server;
+
+pub use address::Address;
+pub use call::{Caller, Reply, Request};
+pub use route::Route;
+pub use server::Server;
