@@ -15,6 +15,7 @@ use batchline_api::{Registry, Resources};
 /// Adds every built-in component, under the name that a job gives it.
 pub fn register(registry: &mut Registry) {
     registry.readers.insert("csv", csv::reader);
+    registry.readers.insert("http", http::reader);
     registry.readers.insert("mongodb", mongodb::reader);
     registry.readers.insert("postgres", postgres::reader);
     registry.readers.insert("range", range::reader);
