@@ -1,6 +1,7 @@
 //! The `batchline` command, as real processes against real servers.
 
 mod bad_input;
+mod calls;
 mod chaos;
 mod cluster;
 mod crashes;
@@ -9,8 +10,9 @@ mod jobs;
 mod limits;
 mod loading;
 mod operation;
+mod paging;
 mod private_postgres;
 mod rows;
 mod support;
-mod writing;
 mod tables;
+mod writing;

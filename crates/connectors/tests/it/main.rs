@@ -1,5 +1,6 @@
 mod csv;
 mod files;
+mod http;
 mod mongodb;
 mod postgres;
 mod range;
