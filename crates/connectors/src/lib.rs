@@ -20,12 +20,15 @@ pub fn register(registry: &mut Registry) {
     registry.readers.insert("postgres", postgres::reader);
     registry.readers.insert("range", range::reader);
     registry.readers.insert("stage", stage::reader);
+    registry.processors.insert("http", http::processor);
     registry.processors.insert("lookup", postgres::lookup);
+    registry.writers.insert("http", http::writer);
     registry.writers.insert("mongodb", mongodb::writer);
     registry.writers.insert("postgres", postgres::writer);
     registry.writers.insert("discard", discard::writer);
     registry.writers.insert("stage", stage::writer);
     registry.tasklets.insert("sql", postgres::tasklet);
+    registry.tasklets.insert("http", http::tasklet);
     registry.tasklets.insert("files", files::tasklet);
 }
 

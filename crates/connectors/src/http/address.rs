@@ -44,6 +44,10 @@ impl Address {
         self
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.path.len() + self.query.iter().map(String::len).sum::<usize>()
+    }
+
     pub(super) fn url(&self, base: &Url) -> Url {
         let mut url = base.clone();
         if self.from_root {

@@ -1,6 +1,9 @@
 //! A call with its retries and redirects, within the resource's limits.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::{Duration, SystemTime},
+};
 
 use batchline_api::{Calls, Cx, Failure, Kind, Result, quote};
 use batchline_model::retry::{Response, Setbacks};
@@ -81,6 +84,16 @@ impl Caller {
     /// A failure of [`Kind::Row`] concerns this call alone, and the caller adds its place. Any other must end
     /// the task. The future holds a permit and a deadline, so it must be polled without long gaps.
     pub async fn call(&self, cx: &Cx, request: &Request) -> Result<Reply> {
+        self.call_counting_rests(cx, request, &AtomicUsize::new(0)).await
+    }
+
+    /// Counts itself in `resting` while it waits to try again.
+    pub(super) async fn call_counting_rests(
+        &self,
+        cx: &Cx,
+        request: &Request,
+        resting: &AtomicUsize,
+    ) -> Result<Reply> {
         let (mut redirected, mut hops, mut setbacks) = (None, 0, Setbacks::default());
         loop {
             let request = redirected.as_ref().unwrap_or(request);
@@ -119,7 +132,9 @@ impl Caller {
                 return Err(Failure { kind: Kind::Row, ..failure });
             };
             cx.host.waiting_for(Some(format!("another try at {} ({})", self.server.name(), failure.message)));
+            resting.fetch_add(1, Relaxed);
             tokio::time::sleep(backoff.max(asked.unwrap_or_default())).await;
+            resting.fetch_sub(1, Relaxed);
             cx.host.waiting_for(None);
         }
     }

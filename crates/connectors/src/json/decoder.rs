@@ -51,6 +51,17 @@ enum Cell {
     Unescaped(Range<usize>),
 }
 
+impl Cell {
+    #[inline]
+    fn text<'a>(&self, record: &'a str, unescaped: &'a str) -> Option<&'a str> {
+        match self {
+            Cell::Null => None,
+            Cell::InRecord(range) => Some(&record[range.clone()]),
+            Cell::Unescaped(range) => Some(&unescaped[range.clone()]),
+        }
+    }
+}
+
 /// Collects the records of one chunk.
 pub struct Decoder {
     places: Vec<Place>,
@@ -104,11 +115,8 @@ impl Decoder {
     /// Takes one record, as a row or as an unreadable one. Origins must ascend.
     #[inline]
     pub fn push(&mut self, origin: u32, record: &str) {
-        self.records += 1;
-        self.unescaped.clear();
-        let (mut scanner, known) = (Scanner::new(record), self.outputs.len());
-        let taken = self.visit(&mut scanner, ROOT).and_then(|()| scanner.end());
-        match taken.and_then(|()| self.append(record, known)) {
+        let known = self.outputs.len();
+        match self.scan(record).and_then(|()| self.append(record, known)) {
             Ok(()) => self.origins.push(origin),
             Err(reason) => {
                 self.forget_columns_from(known);
@@ -116,6 +124,23 @@ impl Decoder {
                     .push(Unreadable { row: BadRow { origin, reason: *reason }, text: record.into() });
             }
         }
+    }
+
+    /// Gives the text of each declared column in one record, and keeps nothing.
+    pub fn pick(&mut self, record: &str) -> Result<Vec<Option<String>>, String> {
+        let (known, scanned) = (self.outputs.len(), self.scan(record));
+        let texts = self.outputs[..known].iter().map(|it| it.cell.text(record, &self.unescaped));
+        let texts = scanned.map(|()| texts.map(|text| text.map(str::to_owned)).collect());
+        self.forget_columns_from(known);
+        texts.map_err(|reason| *reason)
+    }
+
+    #[inline]
+    fn scan(&mut self, record: &str) -> Scanned<()> {
+        self.records += 1;
+        self.unescaped.clear();
+        let mut scanner = Scanner::new(record);
+        self.visit(&mut scanner, ROOT).and_then(|()| scanner.end())
     }
 
     /// The names of the columns so far.
@@ -140,11 +165,7 @@ impl Decoder {
             fresh.builder.append_nulls(self.origins.len());
         }
         for Output { builder, cell, .. } in &mut self.outputs {
-            match std::mem::take(cell) {
-                Cell::Null => builder.append_null(),
-                Cell::InRecord(range) => builder.append_value(&record[range]),
-                Cell::Unescaped(range) => builder.append_value(&self.unescaped[range]),
-            }
+            builder.append_option(std::mem::take(cell).text(record, &self.unescaped));
         }
         Ok(())
     }

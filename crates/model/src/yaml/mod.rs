@@ -85,6 +85,11 @@ impl Node {
         matches!(&self.content, Content::Scalar { text, plain: true } if matches!(&**text, "" | "~" | "null"))
     }
 
+    /// A scalar with no quotes, which tells the number `1` from the text `"1"`.
+    pub fn is_plain(&self) -> bool {
+        matches!(self.content, Content::Scalar { plain: true, .. })
+    }
+
     pub fn is_list(&self) -> bool {
         matches!(self.content, Content::List(_))
     }

@@ -1,0 +1,116 @@
+//! The `http` tasklet, which makes one request and may hand on values from the reply.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringArray};
+use batchline_api::{
+    Column, Cx, Failure, Fold, Json, Key, Located, Node, Progress, Receipt, Result, Rows, Setup, Tally,
+    Target, Tasklet, Terms, Total, Value, Zone, async_trait, convert, to_json, type_of,
+};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Caller, Reply, Route, Server,
+    body::Body,
+    send::{Method, idempotency_key},
+};
+use crate::json::{Columns, Decoder};
+
+/// What is handed on travels with every later task.
+const VALUE_BYTES_MAX: usize = 64 << 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    #[serde(rename = "use")]
+    resource: Option<Located<String>>,
+    path: Option<Located<String>>,
+    #[serde(default)]
+    query: IndexMap<String, Located<String>>,
+    #[serde(default)]
+    method: Method,
+    body: Option<Node>,
+    set: Option<Node>,
+}
+
+struct OneCall {
+    caller: Caller,
+    route: Route,
+    method: Method,
+    body: Option<Body>,
+    set: Option<Columns>,
+}
+
+pub fn tasklet(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Tasklet>> {
+    let Options { resource, path, query, method, body, set } = options.read()?;
+    if let Some(body) = body.as_ref().filter(|_| method == Method::Get) {
+        return Err(Failure::invalid("a GET has no body").on_line(body.line).advise("use `query`, or POST"));
+    }
+    let is_taken = |name: &&Node| name.text().is_some_and(|name| Tally::NAMES.contains(&name));
+    if let Some(name) = set.iter().flat_map(Node::entries).map(|(name, _)| name).find(is_taken) {
+        return Err(Failure::invalid(format!("every step already hands on `{}`", name.read::<String>()?))
+            .on_line(name.line)
+            .advise("give this value another name"));
+    }
+    Ok(Box::new(OneCall {
+        route: Route::parse(path.as_ref(), &query, setup)?,
+        method,
+        body: body.map(|body| Body::parse(&body, setup)).transpose()?,
+        set: set.as_ref().map(Columns::by_pointer).transpose()?,
+        caller: Caller::new(&*setup.resources.get::<Server>(resource.as_ref())?, options.line, 1),
+    }))
+}
+
+impl OneCall {
+    fn values(&self, reply: &Reply, zone: &Zone) -> Result<IndexMap<String, Total>> {
+        let Some(set) = &self.set else { return Ok(IndexMap::new()) };
+        let texts = self.caller.pick(reply, &mut Decoder::new(set, 0, 0))?;
+        let arrays = texts.into_iter().map(|text| Arc::new(StringArray::from(vec![text])) as ArrayRef);
+        let row = Rows::from_columns(vec![0].into(), set.schema().fields().iter().cloned().zip(arrays))?;
+        let mut typed = set.decode(row, zone)?;
+        if let Some(bad) = typed.bad.pop() {
+            return Err(Failure::row(self.caller.hide_in(bad).reason));
+        }
+        let totals = typed.rows.columns().map(|(field, array)| {
+            let (name, ty) = (field.name(), type_of(&field)?);
+            let texts = convert::to_text(&Column { ty, array }, zone).array;
+            let value = match texts.iter().next().flatten() {
+                None => Value::null(ty),
+                Some(text) if text.len() > VALUE_BYTES_MAX => {
+                    return Err(Failure::row(format!("`{name}` is longer than {}KB", VALUE_BYTES_MAX >> 10)));
+                }
+                Some(text) => Value::parse(text, ty, zone)
+                    .map_err(|misfit| Failure::row(format!("`{name}` {}", misfit.describe(ty))))?,
+            };
+            Ok((name.clone(), Total { fold: Fold::Last, value }))
+        });
+        totals.collect()
+    }
+}
+
+impl Target for OneCall {
+    fn terms(&self) -> Terms {
+        self.method.terms(self.caller.server())
+    }
+}
+
+#[async_trait]
+impl Tasklet for OneCall {
+    async fn call(&self, cx: &Cx, key: Key, _state: Option<Json>) -> Result<Receipt> {
+        let address = self.route.fill(&cx.scope, |_| None)?;
+        let body = self.body.as_ref().map(|body| body.fill(&cx.scope)).transpose()?;
+        // A restart that fails anew has other news, which the server must not take for a repeat.
+        let content = xxh3_64(to_json(&(&address, &body)).to_string().as_bytes());
+        let request = self.method.request(address, idempotency_key(cx, key, [content]), body);
+        let reply = self.caller.call(cx, &request).await.and_then(|reply| self.caller.accept(reply));
+        let totals = reply.and_then(|reply| self.values(&reply, &cx.scope.zone));
+        let totals = totals.map_err(|failure| self.caller.name_call(&request, failure))?;
+        Ok(Receipt { claim: cx.claim, tally: Tally { totals, ..Tally::default() }, progress: Progress::Done })
+    }
+
+    fn hands_on(&self) -> Option<Vec<String>> {
+        Some(self.set.iter().flat_map(|set| set.declared.keys().cloned()).collect())
+    }
+}
