@@ -10,6 +10,7 @@ use crate::{
     store::{
         Db,
         executions::{self, Execution},
+        rejects,
         steps::{self, StepExecution},
         tasks, workers,
     },
@@ -23,6 +24,10 @@ pub async fn get(coordinator: &Coordinator, id: i64) -> Result<proto::Execution>
     let execution = executions::get(&mut db, id).await?;
     let steps = steps::of_executions(&mut db, &[id]).await?;
     let mut view = describe(coordinator, &mut db, &execution, &steps).await?;
+    for step in &steps {
+        view.has_rejects |= step.ledger.tally.skipped > 0
+            || step.status == StepStatus::Failed && rejects::any_failed(&mut db, step.run()).await?;
+    }
     if execution.status == Status::Waiting {
         let ahead = executions::ahead_of(&mut db, &execution).await?;
         view.waiting_for
@@ -89,6 +94,7 @@ async fn describe(
         failure: execution.failure.clone().map(|failure| failure.0.into()),
         failed_step: execution.failed_step.clone(),
         waiting_for: Vec::new(),
+        has_rejects: false,
         restartable: job.restartable || steps.iter().all(|step| step.step.is_none()),
         replay_of: execution.replay.as_ref().map(|replay| replay.of_execution),
     })

@@ -37,7 +37,15 @@ pub async fn split(task: &Task<'_>) -> Result<Outcome> {
         since: Instant::now(),
     };
     loop {
-        let cut = match cuts.next().await {
+        // What has been fetched must not wait for a page that is slow, or be fetched again after a crash.
+        let patience = if batch.safe.is_some() { CUTS_HELD_FOR } else { Duration::MAX };
+        let Ok(next) = tokio::time::timeout(patience, cuts.next()).await else {
+            if !batch.send_safe(task).await? {
+                return Ok(RELEASED);
+            }
+            continue;
+        };
+        let cut = match next {
             Some(Ok(Cut::Fork(partition))) => cut::Cut::Fork(wire_partition(partition)),
             Some(Ok(Cut::Chunk(chunk))) => cut::Cut::Chunk(wire_chunk(chunk)),
             Some(Ok(Cut::Carried(chunk, bytes))) => {

@@ -27,6 +27,11 @@ pub async fn reserved_elsewhere(db: &mut Db, run: Uuid, chunk: i64) -> Result<u6
     Ok(query_scalar::<_, i64>(sql).bind(run).bind(chunk).fetch_one(db).await? as u64)
 }
 
+pub async fn any_failed(db: &mut Db, run: Uuid) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT FROM rejects WHERE step_run = $1 AND state = 'failed')";
+    Ok(query_scalar(sql).bind(run).fetch_one(db).await?)
+}
+
 /// Whoever calls this holds the chunk's receipt, so no earlier attempt's rows can count any more.
 pub async fn replace(
     db: &mut Db,

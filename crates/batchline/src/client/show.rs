@@ -107,7 +107,7 @@ pub fn trouble(execution: &Execution, flags: &str) -> String {
     let failure = execution.failure.clone().map(Failure::from);
     let (kind, is_of_job) = (failure.as_ref().map(|it| it.kind), failure.is_some_and(|it| it.line.is_some()));
     let with = format!("--with {}", shlex::try_quote(&execution.file).unwrap_or_default());
-    if kind == Some(Kind::Row) || execution.steps.iter().any(|step| step.skipped > 0) {
+    if execution.has_rejects {
         lines.push(format!("to see the bad rows: batchline rejects {id}{flags}"));
     }
     match execution.status.parse() {
