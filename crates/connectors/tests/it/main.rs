@@ -1,6 +1,7 @@
 mod csv;
 mod files;
 mod http;
+mod json;
 mod mongodb;
 mod postgres;
 mod range;

@@ -1,6 +1,8 @@
 mod calling;
+mod enriching;
 mod reading;
 mod routes;
+mod sending;
 
 use std::{
     path::Path,
