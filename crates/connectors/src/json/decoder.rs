@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use super::{
     Columns, Declared,
     pointer::index_of,
-    scan::{Scanned, Scanner, unescape, unescaped},
+    scan::{Reason, Scanned, Scanner, unescape, unescaped},
 };
 
 /// As many as a table can have.
@@ -181,7 +181,7 @@ impl Decoder {
     }
 
     #[cold]
-    fn blame(&self, column: usize, reason: &str) -> Box<String> {
+    fn blame(&self, column: usize, reason: &str) -> Reason {
         format!("column {}: {reason}", self.outputs[column].field.name()).into()
     }
 
@@ -194,7 +194,7 @@ impl Decoder {
             b'[' if !place.elements.is_empty() => self.array(scanner, at)?,
             _ => {
                 let blame =
-                    |reason: Box<String>| if at == ROOT { reason } else { self.blame(place.column, &reason) };
+                    |reason: Reason| if at == ROOT { reason } else { self.blame(place.column, &reason) };
                 let value = scanner.value().map_err(blame)?;
                 if !is_taken && (at == ROOT || value != "null") {
                     return Err(blame(format!("expected an object, found {}", quote(value)).into()));

@@ -8,8 +8,9 @@ use wide::u8x16;
 /// Arrays and objects within one another.
 pub const DEPTH_MAX: usize = 128;
 
-/// The reason is boxed so that the result of a step that went well fits in a register.
-pub(super) type Scanned<T> = Result<T, Box<String>>;
+/// Boxed so that the result of a step that went well fits in a register.
+pub(super) type Reason = Box<String>;
+pub(super) type Scanned<T> = Result<T, Reason>;
 
 pub(super) struct Scanner<'a> {
     text: &'a str,
