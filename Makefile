@@ -51,8 +51,8 @@ cluster:
 	$(WITH) postgres rabbitmq python -- python3 -m scripts.cluster "$(TARGET)/debug"
 
 release:
-	cargo build --locked --release -p batchline -p batchline-localpg -p batchline-connectors \
-		--bins --example serve --example mongo_floor
+	cargo build --locked --release -p batchline -p batchline-localpg -p batchline-connectors -p batchline-testkit \
+		--bins --example serve --example mongo_floor --example steady_api
 
 bench: release $(VENV)/installed
 	$(WITH) postgres rabbitmq python java 'mongod?' -- $(VENV)/bin/python -m bench --built "$(TARGET)/release" $(ARGS)

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from bench import copies, data, limits
+from bench import calls, copies, data, limits
 from bench.data import require
 from bench.stage import Stage
 from scripts.servers import ROOT, Servers, tidy_exit
@@ -135,6 +135,8 @@ DRILLS: dict[str, Callable[[Stage], None]] = {
     "archive": copies.to_mongo,
     "pgbench": copies.beside_pgbench,
     "limits": limits.hold,
+    "enrich": calls.enrich,
+    "shapes": calls.shapes,
     "rolling": rolling,
     "recovery": recovery,
     "overtake": overtake,
