@@ -5,6 +5,7 @@ mod credentials;
 mod example;
 mod limits;
 mod outage;
+mod sending;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

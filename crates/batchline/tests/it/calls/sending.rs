@@ -1,0 +1,41 @@
+//! The `http` writer and tasklet within a job.
+
+use batchline_testkit::{MockApi, Reply};
+use serde_json::json;
+
+use super::{declare, resource};
+use crate::support::Site;
+
+const JOB: &str = "job: send
+on_failure: { http: { path: /alerts, body: { step: '{job.failed_step}', text: 'failed: {job.error}' } } }
+steps:
+  - name: open
+    http: { path: /exports, set: { id: /id } }
+  - name: send
+    read: { range: { from: 1, to: 30 } }
+    write: { http: { path: '/exports/{open.id}/{n}' } }
+    chunk: 4
+";
+
+#[tokio::test]
+async fn rows_go_in_order_a_failure_is_told_and_a_restart_repeats_keys() {
+    let api = MockApi::start(|request| match (request.path(), request.repeats) {
+        ("/exports/x7/22", 0) => Reply::status(422).body("\"no\""),
+        _ => Reply::json(json!({ "id": "x7" })),
+    });
+    let site = Site::new().await;
+    declare(&site, json!({ "api": resource(api.url(), json!({ "concurrency": 8 })) }));
+    site.write("job.yaml", JOB);
+
+    site.cli("run job.yaml --slots 4").await.exits(1).says("at least once");
+    let alert = api.requests().pop().unwrap().json();
+    assert_eq!(alert["step"], "send");
+    assert!(alert["text"].as_str().unwrap().contains("api POST /exports/x7/22"), "{alert}");
+
+    site.cli("run job.yaml --slots 4").await.exits(0);
+    let rows: Vec<_> = api.requests().into_iter().filter(|it| it.target.starts_with("/exports/")).collect();
+    let numbers: Vec<_> = rows.iter().map(|it| it.json()["n"].as_u64().unwrap()).collect();
+    assert_eq!(numbers, (1..=22).chain(21..=30).collect::<Vec<_>>());
+    assert_eq!(rows[20].header("idempotency-key").unwrap(), rows[22].header("idempotency-key").unwrap());
+    assert_eq!(api.most_at_once(), 1);
+}
