@@ -139,6 +139,7 @@ async fn perform(
         scope: prepared.scope.clone(),
         chunk_rows: chunk_rows(assignment, &worker.limits, &prepared),
         skip_limit: prepared.skip_limit,
+        ordered: prepared.step.ordered == Some(true),
         chunk: 0,
         identity: None,
         host: Arc::new(host),

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchline_api::{Cx, Failure, Json, Kind, Progress, Read, Receipt, Result, Rows, Sifted};
+use batchline_api::{Cx, Failure, Json, Kind, Progress, Read, Receipt, Result, Rows, Sifted, Target};
 use batchline_proto::{
     AwaitTurnRequest, Chunk,
     await_turn_request::KeySpan,
@@ -148,9 +148,11 @@ async fn process(task: &Task<'_>, read: &Read) -> Result<Processed> {
     bad.extend(arguments.bad);
     bad.extend(read.unreadable.iter().map(|record| record.row.clone()));
     bad.sort_by_key(|row| row.origin);
-    // The chunk will fail. What comes before is still written, in case the target refuses an earlier row.
+    // The chunk will fail. What comes before is still written, in case the target refuses an earlier row, unless
+    // that could not be taken back.
     if let Some(fatal) = usize::try_from(cx.skip_limit).ok().and_then(|limit| bad.get(limit)) {
-        rows = rows.slice(0, rows.origin.values().partition_point(|origin| *origin < fatal.origin));
+        let before = rows.origin.values().partition_point(|origin| *origin < fatal.origin);
+        rows = rows.slice(0, if pipeline.writers.terms().once { before } else { 0 });
     }
     Ok(Processed { rows, arguments: arguments.rows, bad })
 }

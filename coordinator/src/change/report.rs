@@ -145,11 +145,12 @@ impl Change<'_> {
         let message = format!("writes to {}, {}", terms.target, terms.guarantee());
         self.log(Event::info("step.opened", message).of_step(step.step.as_deref()));
         (step.ordered, step.ledger.rows_estimate) = (terms.ordered, opened.rows_estimate);
-        step.ledger.terms = Some(terms);
+        // A target with no receipts may hold rows of a chunk that never committed, and knows them by its key.
+        let may_have_sent = step.ledger.terms.replace(terms).is_some_and(|before| !before.once);
         if self.execution.replay.is_some() || self.step_of(step).is_some_and(Step::is_tasklet) {
             return self.begin_work(step).await;
         }
-        if step.ledger.commits > 0 || step.ledger.begun {
+        if step.ledger.commits > 0 || step.ledger.begun || may_have_sent {
             plan::drop_held(&mut self.db, step.run(), None).await?;
             let labels: Vec<_> = opened.partitions.iter().map(|it| store::storable(&it.label)).collect();
             step.ledger.unplanned = plan::unplanned(&mut self.db, step.run(), &labels).await?;

@@ -20,6 +20,8 @@ pub struct Cx {
     pub chunk_rows: usize,
     /// Once a chunk has more bad rows than this it fails, and no more need be found.
     pub skip_limit: u64,
+    /// The job says `ordered: true`, so even the rows within a chunk must take effect in order.
+    pub ordered: bool,
     /// The chunk in hand, as its reader cut it. Origins count within it, even if it is written in pieces.
     pub chunk: Key,
     /// That chunk's, once it is read.
@@ -90,6 +92,7 @@ impl Cx {
             scope,
             chunk_rows: 50_000,
             skip_limit: 0,
+            ordered: false,
             chunk: 0,
             identity: None,
             host: Arc::new(Detached),

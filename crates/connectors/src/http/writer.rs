@@ -114,9 +114,9 @@ impl Sink for Writer {
 impl Write for Writer {
     async fn write(&mut self, cx: &Cx, rows: &Rows) -> Result<Vec<BadRow>> {
         let sender = &*self.0;
-        let pool = match sender.concurrency {
-            1 => Pool::in_order(&sender.caller, cx),
-            concurrency => Pool::new(&sender.caller, cx, concurrency),
+        let pool = match cx.ordered || sender.concurrency == 1 {
+            true => Pool::in_order(&sender.caller, cx),
+            false => Pool::new(&sender.caller, cx, sender.concurrency),
         };
         let encoder = Encoder::new(rows, &cx.scope.zone, &sender.json)?;
         let sending = Sending { sender, cx, rows, pool, encoder, bad_count: AtomicU64::new(0) };

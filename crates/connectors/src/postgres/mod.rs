@@ -3,8 +3,8 @@
 mod database;
 mod error;
 mod ledger;
-mod probe;
 mod lookup;
+mod probe;
 mod reader;
 mod session;
 mod syntax;

@@ -39,3 +39,21 @@ async fn rows_go_in_order_a_failure_is_told_and_a_restart_repeats_keys() {
     assert_eq!(rows[20].header("idempotency-key").unwrap(), rows[22].header("idempotency-key").unwrap());
     assert_eq!(api.most_at_once(), 1);
 }
+
+#[tokio::test]
+async fn keys_outlast_a_restart_before_any_chunk_has_committed() {
+    let api = MockApi::start(|request| match (request.path(), request.repeats) {
+        ("/rows/3", 0) => Reply::status(422),
+        _ => Reply::status(200),
+    });
+    let site = Site::new().await;
+    declare(&site, json!({ "api": resource(api.url(), json!({})) }));
+    let step = "read: { range: { from: 1, to: 3 } }, write: { http: { path: '/rows/{n}', concurrency: 8 } }";
+    site.write("job.yaml", format!("job: send\nsteps: [{{ name: send, {step}, ordered: true }}]"));
+    site.cli("run job.yaml").await.exits(1);
+    site.cli("run job.yaml").await.exits(0);
+    let keys: Vec<_> =
+        api.requests().iter().map(|it| it.header("idempotency-key").unwrap().to_owned()).collect();
+    assert_eq!(keys[..3], keys[3..]);
+    assert_eq!(api.most_at_once(), 1);
+}
