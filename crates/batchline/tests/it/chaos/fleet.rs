@@ -2,9 +2,10 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-use batchline_testkit::{Mongo, Process, Tap, free_port};
+use batchline_testkit::{MockApi, Mongo, Process, Tap, free_port};
 
 use super::{
+    api,
     plan::{Cue, Plan},
     turnstile, until,
 };
@@ -81,6 +82,7 @@ pub struct Fleet {
     pub holds: PathBuf,
     folder: PathBuf,
     ports: [u16; 2],
+    api: Option<MockApi>,
 }
 
 impl Fleet {
@@ -98,6 +100,7 @@ impl Fleet {
             holds: site.path("holds"),
             folder: site.path(""),
             ports: [free_port(), free_port()],
+            api: plan.job.variant.needs_api().then(|| api::serve(plan.job.variant.target, &site.url)),
         };
         std::fs::create_dir(&fleet.holds).unwrap();
         for (number, port) in fleet.ports.into_iter().enumerate() {
@@ -128,6 +131,14 @@ impl Fleet {
                 let tapped = fleet.taps.target.route(mongo.port(), number).await;
                 let port = turnstile::route(tapped, &DOCUMENT_WRITES, &site.url).await;
                 command.env("MONGO_URL", mongo.url().replace(&mongo.address(), &format!("127.0.0.1:{port}")));
+            }
+            if let Some(api) = &fleet.api {
+                let port = fleet
+                    .taps
+                    .target
+                    .route(api.url().rsplit(':').next().unwrap().parse().unwrap(), number)
+                    .await;
+                command.env("API_URL", format!("http://127.0.0.1:{port}"));
             }
             fleet.workers.push(Service::new(command));
         }

@@ -8,7 +8,7 @@ use super::{
     source::{ROWS, Source},
     target::Target,
 };
-use crate::support::Site;
+use crate::{calls, support::Site};
 
 /// Too high to hold a job back.
 pub const HIGH_RATE: &str = "100000/s";
@@ -20,6 +20,8 @@ pub struct Variant {
     pub target: Target,
     /// The target's rate limit is lowered while the load runs.
     pub is_limited: bool,
+    /// Each row's fee comes from a call.
+    pub is_enriched: bool,
 }
 
 pub const VARIANTS: &[Variant] = &[
@@ -38,15 +40,23 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("limit", Source::Csv, Target::NoKey).limited(),
     Variant::new("limit-upsert", Source::Table, Target::Upsert).limited(),
     Variant::new("limit-mongo", Source::Csv, Target::Documents).limited(),
+    Variant::new("http-pages", Source::Pages, Target::NoKey),
+    Variant::new("http-cursor", Source::Cursor, Target::Upsert),
+    Variant::new("http-enrich", Source::Csv, Target::Keyed).enriched(),
+    Variant::new("http-pipeline", Source::Pages, Target::Upsert).enriched(),
 ];
 
 impl Variant {
     const fn new(name: &'static str, source: Source, target: Target) -> Variant {
-        Variant { name, source, target, is_limited: false }
+        Variant { name, source, target, is_limited: false, is_enriched: false }
     }
 
     const fn limited(self) -> Variant {
         Variant { is_limited: true, ..self }
+    }
+
+    const fn enriched(self) -> Variant {
+        Variant { is_enriched: true, ..self }
     }
 
     pub fn named(name: &str) -> Variant {
@@ -57,6 +67,10 @@ impl Variant {
 
     pub fn needs_mongo(self) -> bool {
         self.source == Source::Collection || self.target.is_mongo()
+    }
+
+    pub fn needs_api(self) -> bool {
+        self.is_enriched || matches!(self.source, Source::Pages | Source::Cursor)
     }
 
     /// The resource that is written to.
@@ -110,6 +124,12 @@ impl Job {
             resources["archive"]["mongodb"] =
                 serde_json::json!({ "url": "${MONGO_URL}", "database": mongo.name() });
         }
+        if self.variant.needs_api() {
+            for (name, url) in [("api", "${API_URL}"), ("a", "${API_URL}/a"), ("b", "${API_URL}/b")] {
+                resources[name] =
+                    calls::resource(url, serde_json::json!({ "concurrency": 6, "requests": "2000/s" }));
+            }
+        }
         if self.variant.is_limited {
             resources[self.variant.resource()]["limit"]["rows"] = HIGH_RATE.into();
         }
@@ -131,12 +151,19 @@ impl Job {
             }
             false => (String::new(), reader),
         };
+        let fee = match self.variant.is_enriched {
+            true => {
+                "http: { use: api, path: '/fees/{amount}', set: { fee: /fee } },
+                 set: { fee: 'CAST(fee AS numeric(8, 2))' }"
+            }
+            false => "set: { fee: 'round(amount * 0.029, 2)' }",
+        };
         format!(
             "job: chaos
 steps:
   {first}
   - {{ name: load, read: {{ {input} }}, write: {writer}, {},
-      process: [ filter: status <> 'void', set: {{ fee: 'round(amount * 0.029, 2)' }}, select: [id, amount, fee] ],
+      process: [ filter: status <> 'void', {fee}, select: [id, amount, fee] ],
       totals: {{ fees: sum(fee), largest: max(amount) }} }}
   - {{ name: audit, sql: {{ run: 'INSERT INTO audit SELECT :load.written, :load.fees FROM pass_audit()' }} }}
   - {{ name: last, sql: {{ run: 'SELECT passed FROM pass_last() passed' }} }}

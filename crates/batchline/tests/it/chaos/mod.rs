@@ -1,5 +1,6 @@
 //! Jobs under seeded faults, on real processes and servers. Each must end by itself, as an undisturbed run does.
 
+mod api;
 mod broker;
 mod fleet;
 mod gate;
@@ -58,6 +59,8 @@ fn a_seed_of_each_connector() {
     let names = ["table-upsert", "debit", "pair", "mongo-read", "mongo-insert", "mongo-upsert", "limit"];
     let mut plans = names.map(|name| first_quick_plan_with(name, lost_report)).to_vec();
     plans.push(first_quick_plan_with("snapshot", (Fault::KillWorker, Cue::Splitting)));
+    plans.push(first_quick_plan_with("http-cursor", (Fault::KillWorker, Cue::Splitting)));
+    plans.push(first_quick_plan_with("http-pipeline", (Fault::KillWorker, Cue::InCall)));
     plans.retain(can_be_played);
     play_all(&plans, 4);
 }

@@ -86,9 +86,11 @@ pub enum Phase {
 pub enum Cue {
     After(Duration),
     Moment(&'static str),
-    /// A splitter has walked most of its table.
+    /// A splitter has walked most of its input.
     Splitting,
     InCopy,
+    /// A processor's call is on its way, and counts against the limits.
+    InCall,
     /// A chunk's documents are on their way to MongoDB.
     Documents,
     DroppingReceipts,
@@ -146,7 +148,9 @@ impl Plan {
             *[Phase::Load, Phase::Load, Phase::Close, Phase::Tasklet].choose(random).unwrap();
         let mut plan = Plan { seed, job, chunk: random.random_range(17..=25), slots, strikes: Vec::new() };
         // A splitter that walks keys alone does not pass the source's gate.
-        if variant.source == Source::Snapshot && random.random_bool(0.6) {
+        if matches!(variant.source, Source::Snapshot | Source::Pages | Source::Cursor)
+            && random.random_bool(0.6)
+        {
             let fault = WHILE_SPLITTING.choose_weighted(random, |it| it.1).unwrap().0;
             plan.strikes.push(Strike::new(fault, Phase::Start, Cue::Splitting, random));
         }
@@ -183,7 +187,7 @@ impl Plan {
     }
 }
 
-fn cue(Variant { target, .. }: Variant, fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
+fn cue(Variant { target, is_enriched, .. }: Variant, fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
     let is_workers = matches!(fault, Fault::KillWorker | Fault::FreezeWorker);
     match (fault, phase) {
         (Fault::CutRepositoryCommit, _) => Cue::RepositoryCommit,
@@ -196,6 +200,7 @@ fn cue(Variant { target, .. }: Variant, fault: Fault, phase: Phase, random: &mut
         }
         (_, Phase::Close) if !target.is_mongo() => Cue::DroppingReceipts,
         (_, Phase::Tasklet) => Cue::Moment(MOMENTS[2..].choose(random).unwrap()),
+        _ if is_enriched && random.random_bool(0.6) => Cue::InCall,
         (Fault::FreezeWorker, _) if target.is_copied_to() && random.random_bool(0.25) => Cue::InCopy,
         _ if target.is_mongo() && random.random_bool(0.25) => Cue::Documents,
         _ => Cue::Moment(MOMENTS.choose(random).unwrap()),
@@ -209,6 +214,7 @@ impl fmt::Display for Cue {
             Cue::Moment(name) => f.write_str(name),
             Cue::Splitting => f.write_str("the middle of a split"),
             Cue::Documents => f.write_str("a write of documents"),
+            Cue::InCall => f.write_str("a call"),
             Cue::InCopy => f.write_str("COPY"),
             Cue::DroppingReceipts => f.write_str("the dropping of receipts"),
             Cue::TargetCommit | Cue::RepositoryCommit => f.write_str("COMMIT"),

@@ -15,6 +15,10 @@ pub enum Source {
     /// A table whose chunks are carried.
     Snapshot,
     Collection,
+    /// Two servers, each of which says how many pages it has.
+    Pages,
+    /// One server, whose pages each name the next.
+    Cursor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,14 +47,18 @@ impl Record {
         Record { id, cents: units * 100 + 25, flaw, is_void: number.is_multiple_of(23) }
     }
 
-    fn amount(self) -> String {
+    pub fn amount(self) -> String {
         let spoiler = self.flaw.map_or("", |flaw| if flaw == Flaw::Negative { "-" } else { "x" });
         format!("{spoiler}{}", money(self.cents))
     }
 
-    fn status(self) -> &'static str {
+    pub fn status(self) -> &'static str {
         if self.is_void { "void" } else { "paid" }
     }
+}
+
+pub fn fee_of(cents: u64) -> u64 {
+    (cents * 29 + 500) / 1000
 }
 
 pub fn money(cents: u64) -> String {
@@ -66,6 +74,14 @@ impl Source {
             Source::Snapshot => "postgres: { table: source, where: pass_row(line), snapshot: true }",
             Source::Collection => {
                 "mongodb: { collection: source, columns: { id: integer, amount: 'numeric(8,2)', status: text } }"
+            }
+            Source::Pages => {
+                "http: { use: [a, b], path: /pages, items: /items, paginate: { page: page, from: 1, pages: /pages },
+                         columns: { id: integer, amount: 'numeric(8,2)', status: text } }"
+            }
+            Source::Cursor => {
+                "http: { use: api, path: /pages, items: /items, paginate: { cursor: page, next: /next },
+                         columns: { id: integer, amount: 'numeric(8,2)', status: text } }"
             }
         }
     }
@@ -93,6 +109,7 @@ impl Source {
                 stores.mongo().collection("source").insert_many(documents).await.unwrap();
                 stores.flush_mongo().await;
             }
+            Source::Pages | Source::Cursor => {}
         }
     }
 }

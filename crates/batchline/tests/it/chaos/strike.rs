@@ -166,6 +166,7 @@ impl Run<'_> {
                 return Held::Splitter { worker: self.splitter().await.unwrap() };
             }
             Cue::InCopy => taps.target.catch(&["FROM STDIN"]),
+            Cue::InCall => taps.target.catch(&["GET /fees/"]),
             Cue::Documents => match self.job.variant.target {
                 Target::DocumentUpsert => taps.target.catch(&DOCUMENT_WRITES[1..]),
                 _ => taps.target.catch(&DOCUMENT_WRITES[..1]),

@@ -11,7 +11,7 @@ use mongodb::{
 
 use super::{
     job::Stores,
-    source::{ROWS, Record, money},
+    source::{ROWS, Record, fee_of, money},
 };
 
 const OPENING_CENTS: u64 = 1_000_000;
@@ -123,7 +123,7 @@ impl Target {
     /// What `rows` must give, worked out with no help from the engine.
     pub fn due(self) -> Vec<String> {
         let good = (1..=ROWS).map(|number| self.record(number)).filter(|it| it.flaw.is_none() && !it.is_void);
-        let fee = |it: Record| (it.cents * 29 + 500) / 1000;
+        let fee = |it: Record| fee_of(it.cents);
         let line = |name, id, cents, fee| format!("{name}|{id}|{}|{}", money(cents), money(fee));
         let stored = |name| move |it: Record| line(name, it.id, it.cents, fee(it));
         let last_of_each = |records: &mut dyn Iterator<Item = Record>| {

@@ -33,9 +33,7 @@ async fn relay(mut near: TcpStream, server: u16, writes: &[&str], database: Stri
         while let length @ 1.. = requests.read(&mut buffer).await? {
             let request = String::from_utf8_lossy(&buffer[..length]);
             if writes.iter().any(|write| request.contains(write)) {
-                while pass(&database).await.is_err() {
-                    tokio::time::sleep(POLL).await;
-                }
+                pass(database.clone(), "SELECT pass(1)").await;
             }
             to_far.write_all(&buffer[..length]).await?;
         }
@@ -47,9 +45,15 @@ async fn relay(mut near: TcpStream, server: u16, writes: &[&str], database: Stri
     }
 }
 
-/// Fails while the gate's server is down.
-async fn pass(database: &str) -> sqlx::Result<()> {
+/// Runs a query that waits at a gate, and again if the gate's server goes down.
+pub async fn pass(database: String, query: &'static str) {
+    while try_to_pass(&database, query).await.is_err() {
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn try_to_pass(database: &str, query: &'static str) -> sqlx::Result<()> {
     let mut connection = PgConnection::connect(database).await?;
-    sqlx::raw_sql("SELECT pass(1)").execute(&mut connection).await?;
+    sqlx::raw_sql(query).execute(&mut connection).await?;
     connection.close().await
 }
