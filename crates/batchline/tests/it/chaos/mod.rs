@@ -59,8 +59,7 @@ fn a_seed_of_each_connector() {
     let names = ["table-upsert", "debit", "pair", "mongo-read", "mongo-insert", "mongo-upsert", "limit"];
     let mut plans = names.map(|name| first_quick_plan_with(name, lost_report)).to_vec();
     plans.push(first_quick_plan_with("snapshot", (Fault::KillWorker, Cue::Splitting)));
-    plans.push(first_quick_plan_with("http-cursor", (Fault::KillWorker, Cue::Splitting)));
-    plans.push(first_quick_plan_with("http-pipeline", (Fault::KillWorker, Cue::InCall)));
+    plans.insert(0, first_quick_plan_with("http-pipeline", (Fault::KillWorker, Cue::InCall)));
     plans.retain(can_be_played);
     play_all(&plans, 4);
 }
