@@ -131,6 +131,7 @@ async fn perform(
         assignment.step_execution,
         &prepared.repository,
     );
+    let host = Arc::new(host);
     let cx = Cx {
         step_run: assignment.step_run.parse().map_err(|_| Failure::fatal("the task names no step run"))?,
         epoch: assignment.epoch,
@@ -142,7 +143,7 @@ async fn perform(
         ordered: prepared.step.ordered == Some(true),
         chunk: 0,
         identity: None,
-        host: Arc::new(host),
+        host: host.clone(),
     };
     let mut task =
         Task { link, lease, limits: &worker.limits, assignment, prepared: &prepared, cx, committed };
@@ -167,6 +168,7 @@ async fn perform(
         true => work.await,
         false => lease.wind_down.run_until_cancelled(work).await.unwrap_or(Ok(RELEASED)),
     };
+    host.pass_on_pauses().await;
     worker.limits.rest(&prepared.uses.all).await;
     outcome
 }

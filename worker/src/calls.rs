@@ -1,10 +1,7 @@
 //! Lets one component of one task make as many calls as the cluster's limits leave it.
 
 use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -36,8 +33,8 @@ pub struct Gate {
     permits: Arc<Semaphore>,
     state: Mutex<State>,
     changed: Notify,
-    /// Calls that have a permit, and wait only for the rate.
-    at_the_rate: AtomicU64,
+    /// Cloned by each call that has a permit, and waits only for the rate.
+    at_the_rate: Arc<()>,
     /// Calls that the rate has been paid for, and by when they must begin.
     paid: tokio::sync::Mutex<(u64, Instant)>,
 }
@@ -117,11 +114,13 @@ impl Gate {
         if self.limits.calls_per_second(&self.calls.resource).is_none() {
             return Ok(());
         }
-        self.at_the_rate.fetch_add(1, Relaxed);
+        let _waiting = self.at_the_rate.clone();
         let mut paid = self.paid.lock().await;
         while paid.0 == 0 || paid.1 < Instant::now() {
             let rate = self.limits.calls_per_second(&self.calls.resource).unwrap_or(f64::INFINITY);
-            let requests = ((rate * BLOCK.as_secs_f64()) as u64).min(self.at_the_rate.load(Relaxed)).max(1);
+            let requests = ((rate * BLOCK.as_secs_f64()) as u64)
+                .min(Arc::strong_count(&self.at_the_rate) as u64 - 1)
+                .max(1);
             let request = PaceRequest {
                 attempt: Some(self.attempt.clone()),
                 step_execution: self.step_execution,
@@ -137,7 +136,6 @@ impl Gate {
             }
         }
         paid.0 -= 1;
-        self.at_the_rate.fetch_sub(1, Relaxed);
         Ok(())
     }
 
@@ -167,6 +165,16 @@ impl Gate {
         };
         locked(&self.state).failure = Some(failure);
         self.permits.close();
+    }
+
+    /// For a task that ends on a 429, which the others must hear of while it still has its lease.
+    pub async fn pass_on_pause(&self) {
+        if self.pause().is_some() {
+            locked(&self.state).is_pause_new = true;
+            let request = self.next_request();
+            let _ =
+                self.link.work(Duration::ZERO, async |mut client| client.hold(request.clone()).await).await;
+        }
     }
 
     fn next_request(&self) -> HoldRequest {

@@ -49,6 +49,13 @@ impl EngineHost {
         gate
     }
 
+    pub async fn pass_on_pauses(&self) {
+        let gates: Vec<_> = locked(&self.gates).values().map(|(gate, _)| gate.clone()).collect();
+        for gate in gates {
+            gate.pass_on_pause().await;
+        }
+    }
+
     pub fn tag(&self, claim: impl std::fmt::Display) -> String {
         format!("{}{claim}", self.tag_prefix)
     }

@@ -87,9 +87,13 @@ fn grant(ours: &Hold, others: &[Hold], cap: i64, turn: usize) -> i64 {
     all.sort_by_key(|hold| (component(hold), &hold.position, hold.task));
     let demand = |holds: &[&Hold]| holds.iter().map(|it| it.wanted).sum::<i64>().min(holds[0].at_once);
     let mut components: Vec<_> = all.chunk_by(|a, b| component(a) == component(b)).collect();
+    components.retain(|holds| demand(holds) > 0);
     let count = components.len();
-    components.rotate_left(turn % count);
-    components.sort_by_key(|holds| demand(holds));
+    components.rotate_left(turn % count.max(1));
+    // Where some must go without, the turn alone says who.
+    if cap >= count as i64 {
+        components.sort_by_key(|holds| demand(holds));
+    }
     let mut left = cap;
     for (index, holds) in components.into_iter().enumerate() {
         let share = demand(holds).min(left / (count - index) as i64);
@@ -134,7 +138,7 @@ mod tests {
     fn steps_share_equally_and_the_earliest_task_goes_first() {
         assert_eq!(settled(vec![hold(1, 2, 10), hold(1, 1, 7), hold(1, 3, 10)], 99, 0), [3, 7, 0]);
         assert_eq!(settled(vec![hold(1, 1, 10), hold(2, 2, 10), hold(3, 3, 2)], 12, 0), [5, 5, 2]);
-        let one_call = |turn| settled(vec![hold(1, 1, 10), hold(2, 2, 10)], 1, turn);
+        let one_call = |turn| settled(vec![hold(1, 1, 1), hold(2, 2, 10)], 1, turn);
         assert_eq!([one_call(0), one_call(1)], [[0, 1], [1, 0]]);
     }
 

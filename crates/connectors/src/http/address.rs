@@ -71,6 +71,11 @@ impl Address {
                 .advise("if that server is to be trusted, make it the resource's `url`"));
         }
         let query = pairs(&url).filter(|pair| !is_set_by(base, pair)).map(str::to_owned).collect();
-        Ok(Address { path: url.path().to_owned(), query, from_root: true })
+        let is_below = |rest: &&str| rest.len() > 1 && rest.starts_with('/');
+        let below = match url.path() == base.path() {
+            true => Some(""),
+            false => url.path().strip_prefix(base.path().trim_end_matches('/')).filter(is_below),
+        };
+        Ok(Address { path: below.unwrap_or(url.path()).to_owned(), query, from_root: below.is_none() })
     }
 }

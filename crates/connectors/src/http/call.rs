@@ -26,11 +26,13 @@ pub struct Request {
     pub headers: HeaderMap,
     /// JSON.
     pub body: Option<Bytes>,
+    /// Only the status of the reply counts, as where it decides what became of rows.
+    pub for_status: bool,
 }
 
 impl Request {
     pub fn get(address: Address) -> Request {
-        Request { method: Method::GET, address, headers: HeaderMap::new(), body: None }
+        Request { method: Method::GET, address, headers: HeaderMap::new(), body: None, for_status: false }
     }
 }
 
@@ -121,7 +123,7 @@ impl Caller {
                 Response::FailPartition | Response::FailStep => None,
             };
             // Before the permit goes, so that the call that takes it is held too.
-            if let Some(pause) = asked.or(backoff).filter(|_| is_busy) {
+            if let Some(pause) = asked.max(backoff).filter(|_| is_busy) {
                 cx.host.hold_off(&self.calls, pause);
             }
             drop(permit);
@@ -170,9 +172,9 @@ impl Caller {
         let location = reply.header(LOCATION).ok_or_else(|| self.refusal(reply))?;
         let address = self.server.follow(&request.address, location, "a redirect")?;
         match reply.status.as_u16() {
-            303 => Ok(Request::get(address)),
+            303 if !request.for_status => Ok(Request::get(address)),
             // These do not say whether the request took effect, so both a GET and a repeat could be wrong.
-            301 | 302 if !request.method.is_safe() => {
+            301..=303 if !request.method.is_safe() => {
                 Err(self.refusal(reply).advise("give the `path` that the server redirects to"))
             }
             _ => Ok(Request { address, ..request.clone() }),

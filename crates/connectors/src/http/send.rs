@@ -40,7 +40,13 @@ impl Method {
 
     pub fn request(self, address: Address, key: HeaderValue, body: Option<String>) -> Request {
         let headers = HeaderMap::from_iter([(IDEMPOTENCY_KEY, key)]);
-        Request { method: self.on_the_wire(), address, headers, body: body.map(Bytes::from) }
+        Request {
+            method: self.on_the_wire(),
+            address,
+            headers,
+            body: body.map(Bytes::from),
+            for_status: false,
+        }
     }
 
     pub fn terms(self, server: &Server) -> Terms {

@@ -28,7 +28,7 @@ use super::{
 const TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_BYTES: usize = 16 << 20;
 const REPLY_BYTES_MAX: usize = 256 << 20;
-/// Of a reply that is no success, only enough to quote is read.
+/// Of a reply whose body is not wanted, only enough to quote is read.
 const REFUSAL_BYTES: usize = 64 << 10;
 
 /// An HTTP API that jobs may use. Its clones share their connections.
@@ -69,8 +69,10 @@ impl Resource for Server {
             return Err(Failure::invalid("`timeout` must be more than 0").on_line(timeout.line));
         }
         let reply_bytes = reply_limit.as_ref().map_or(Ok(REPLY_BYTES), parse_size)?;
-        let mut url = parse_url(name, &url)?;
+        let (written_url, mut url) = (&url.value, parse_url(name, &url)?);
         let (mut secrets, mut headers) = (Secrets::default(), HeaderMap::new());
+        // A webhook's secret is in its path, and comes from the environment.
+        url.path().split('/').filter(|part| !written_url.contains(part)).for_each(|part| secrets.add(part));
         pairs(&url).for_each(|pair| secrets.add(pair.split_once('=').map_or(pair, |(_, value)| value)));
         let login = take_login(&mut url, &mut secrets);
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
@@ -164,19 +166,20 @@ impl Server {
         let mut response =
             builder.headers(request.headers.clone()).send().await.map_err(|it| self.broken(it))?;
         let (status, mut body) = (response.status(), Vec::new());
-        let check_size = |bytes: u64| match status.is_success() && bytes > self.0.reply_bytes as u64 {
+        let is_wanted = status.is_success() && !request.for_status;
+        let check_size = |bytes: u64| match is_wanted && bytes > self.0.reply_bytes as u64 {
             true => Err(Failure::row(format!("the reply is larger than {}KB", self.0.reply_bytes >> 10))
-                .advise("ask for less at a time, or raise the resource's `reply_limit`")),
+                .advise("raise the resource's `reply_limit`, or ask for less at a time in a new instance")),
             false => Ok(()),
         };
         check_size(response.content_length().unwrap_or(0))?;
-        while status.is_success() || body.len() < REFUSAL_BYTES {
+        while is_wanted || body.len() < REFUSAL_BYTES {
             match response.chunk().await {
                 Ok(Some(part)) => {
                     check_size((body.len() + part.len()) as u64)?;
                     body.extend_from_slice(&part);
                 }
-                Err(error) if status.is_success() => return Err(self.broken(error)),
+                Err(error) if is_wanted => return Err(self.broken(error)),
                 Ok(None) | Err(_) => break,
             }
         }

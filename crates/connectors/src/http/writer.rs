@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::{
-    Address, Caller, Route, Server,
+    Address, Caller, Request, Route, Server,
     by_row::{RowRoute, Unaddressed},
     pool::{self, Pool, Settled},
     send::{Method, idempotency_key},
@@ -234,6 +234,7 @@ impl Sending<'_> {
         };
         let ids = part.iter().map(|(row, _)| self.cx.row_id(self.rows.origin.value(*row)));
         let request = method.request(address.clone(), idempotency_key(self.cx, self.cx.chunk, ids), body);
+        let request = Request { for_status: true, ..request };
         let name = |failure| caller.name_call(&request, failure);
         let reply = self.pool.call(&request).await.map_err(name)?;
         let status = reply.status;

@@ -1,4 +1,4 @@
-//! The `http` reader. A page is fetched once, by the splitter, and its items travel with its chunks.
+//! The `http` reader. The splitter fetches each page, and its items travel with its chunks.
 
 mod link;
 mod page;
@@ -20,11 +20,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use self::{paging::Paging, walk::Walk};
-use super::{Caller, Route, Server};
+use super::{Caller, Route, Server, pool};
 use crate::json::{self, Columns, Decoder, Pointer};
 
 const CONCURRENCY: u32 = 4;
-const CONCURRENCY_MAX: u32 = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,11 +49,7 @@ pub fn reader(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Source>> {
         let failure = Failure::invalid(format!("`{key}` is set by both `query` and `paginate`"));
         return Err(failure.on_line(value.line).advise("take it out of `query`"));
     }
-    if let Some(wrong) = concurrency.as_ref().filter(|it| !(1..=CONCURRENCY_MAX).contains(&it.value)) {
-        let failure = Failure::invalid(format!("`concurrency` must be from 1 to {CONCURRENCY_MAX}"));
-        return Err(failure.on_line(wrong.line));
-    }
-    let concurrency = concurrency.map_or(CONCURRENCY, |it| it.value);
+    let concurrency = pool::concurrency(concurrency.as_ref(), CONCURRENCY)?;
     let callers = servers(resources.as_ref(), setup)?
         .into_iter()
         .map(|(name, server)| (name, Caller::new(&server, options.line, concurrency)))

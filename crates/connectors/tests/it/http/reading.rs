@@ -164,7 +164,7 @@ async fn a_loop_is_found_though_the_splitter_restarts_at_every_page() {
     let api = MockApi::start(|request| Reply::json(json!({ "items": [], "next": number(request) % 11 + 1 })));
     let (source, cx) = (reader(api.url(), "items: /items, paginate: { cursor: p, next: /next }"), gated(1).0);
     let mut cursor = None;
-    for _ in 0..40 {
+    for _ in 0..11 {
         let Some(Ok(Cut::Cursor(next))) = source.split(&cx, json!("api"), cursor.clone()).next().await else {
             panic!("an empty page gives only a cursor");
         };

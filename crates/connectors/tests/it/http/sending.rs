@@ -141,3 +141,16 @@ async fn what_cannot_work_is_refused() {
     assert_mentions(failure.unwrap_err(), &["api POST /x", "404"]);
     assert_eq!(api.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn only_the_answer_to_the_write_itself_says_what_became_of_a_row() {
+    let cx = Cx::detached(Default::default());
+    let to_login = MockApi::start(|request| match request.path() {
+        "/login" => Reply::status(200),
+        _ => Reply::status(303).header("location", "/login"),
+    });
+    let failure = write(&to_login, "{ path: /rows }", &cx, &ids(0..1)).await.unwrap_err();
+    assert!(failure.message.contains("303"), "{failure}");
+    let wordy = MockApi::start(|_| Reply::status(201).body("x".repeat(17 << 20)));
+    assert_eq!(write(&wordy, "{ path: /rows }", &cx, &ids(0..1)).await.unwrap(), []);
+}
