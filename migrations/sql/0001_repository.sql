@@ -132,6 +132,8 @@ CREATE TABLE chunks (
     begun     boolean NOT NULL DEFAULT false,
     -- Null until it has committed, or has been divided into pieces.
     written   bigint,
+    -- The attempt that committed it.
+    claim     uuid,
     -- The rows of a stage, already compressed.
     output    bytea
 );

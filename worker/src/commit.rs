@@ -28,14 +28,19 @@ pub type Committed = (Receipt, Option<Vec<u8>>);
 
 /// Takes the chunk's receipt, so that no attempt can write it whole any more. `false` if one already has.
 pub async fn give_up_whole(task: &Task<'_>, chunk: &Chunk) -> Result<bool> {
-    let (sink, cx) = task.prepared.pipeline()?.writers.first(&task.cx);
-    match sink.begin(&cx, chunk.key).await? {
-        Begun::Committed(receipt) => Ok(receipt.progress == Progress::Divided),
-        Begun::Fresh(write) => {
-            let receipt = Receipt { claim: cx.claim, tally: Tally::default(), progress: Progress::Divided };
-            write.commit(&cx, &receipt).await.map(|_| true)
+    // Of every writer, since one that keeps no receipts cannot speak for those after it.
+    for (sink, cx) in task.prepared.pipeline()?.writers.all(&task.cx) {
+        match sink.begin(&cx, chunk.key).await? {
+            Begun::Committed(receipt) if receipt.progress == Progress::Divided => {}
+            Begun::Committed(_) => return Ok(false),
+            Begun::Fresh(write) => {
+                let receipt =
+                    Receipt { claim: cx.claim, tally: Tally::default(), progress: Progress::Divided };
+                write.commit(&cx, &receipt).await?;
+            }
         }
     }
+    Ok(true)
 }
 
 pub async fn write(

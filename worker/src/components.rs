@@ -175,9 +175,10 @@ pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked
         let step = &job.steps[index];
         let before = job.known_to(index, false, |other| hands_on[other].clone());
         let (components, uses) = Components::build(options, step, Some(&before))?;
-        if let Components::Tasklet(tasklet) = &components {
-            hands_on[index] = tasklet.hands_on();
-        }
+        hands_on[index] = match &components {
+            Components::Tasklet(tasklet) => tasklet.hands_on(),
+            Components::Chunks(pipeline) => Some(pipeline.source.hands_on()),
+        };
         let after = job.known_to(index, true, |other| hands_on[other].clone());
         for (condition, known) in
             step.when.iter().map(|it| (it, &before)).chain(step.expect.iter().map(|it| (it, &after)))

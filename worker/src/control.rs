@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use batchline_api::{Chunk, Failure, Partition, Planned, Result, Rows, Survey, Tally, Target};
+use batchline_api::{Chunk, Failure, Fold, Partition, Planned, Result, Rows, Survey, Tally, Target, Total};
 use batchline_model::Located;
 use batchline_proto::{
     self as proto, GetPlanRequest, ReviseRequest, from_document,
@@ -32,6 +32,8 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
             schemas.push(rows.batch.schema());
         }
         tally.totals = pipeline.totals.fold(cx, &arguments)?;
+        let values = std::mem::take(&mut survey.values).into_iter();
+        tally.totals.extend(values.map(|(name, value)| (name, Total { fold: Fold::Last, value })));
     }
     let target = prepared.components.target();
     let terms = target.open(cx, &schemas).await.map_err(|it| it.on_line(target.line))?;

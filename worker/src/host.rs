@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use batchline_api::{Calls, Host, Permit, Result, Staged, async_trait};
-use batchline_proto::{Claims, GetStagedRequest, Link, ListStagedRequest};
+use batchline_api::{Calls, Failure, Host, Key, Permit, Result, Staged, async_trait};
+use batchline_proto::{Claims, GetStagedRequest, Link, ListCommittedRequest, ListStagedRequest};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -84,6 +84,15 @@ impl Host for EngineHost {
 
     fn hold_off(&self, calls: &Calls, pause: Duration) {
         self.gate(calls).hold_off(pause);
+    }
+
+    async fn committed(&self, after: Option<Key>) -> Result<Vec<(Key, Uuid)>> {
+        let request = ListCommittedRequest { attempt: Some(self.lease.attempt.clone()), after };
+        let page =
+            self.link.work(PATIENCE, async |mut client| client.list_committed(request.clone()).await).await?;
+        let claim =
+            |text: &str| text.parse().map_err(|_| Failure::fatal("a committed chunk names no attempt"));
+        page.chunks.iter().map(|it| Ok((it.key, claim(&it.claim)?))).collect()
     }
 
     async fn staged(&self, stage: &str, after: Option<i64>) -> Result<Vec<Staged>> {

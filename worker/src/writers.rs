@@ -33,15 +33,11 @@ impl Writers {
         self.earlier.iter().enumerate().map(move |(index, sink)| (sink, own(index)))
     }
 
-    pub fn first<'a>(&'a self, cx: &'a Cx) -> (&'a Writer, Cow<'a, Cx>) {
-        self.all(cx).swap_remove(0)
-    }
-
     pub fn are_several(&self) -> bool {
         !self.earlier.is_empty()
     }
 
-    fn all<'a>(&'a self, cx: &'a Cx) -> Vec<(&'a Writer, Cow<'a, Cx>)> {
+    pub fn all<'a>(&'a self, cx: &'a Cx) -> Vec<(&'a Writer, Cow<'a, Cx>)> {
         self.earlier(cx).chain([(&self.last, Cow::Borrowed(cx))]).collect()
     }
 

@@ -151,6 +151,8 @@ impl Change<'_> {
             return self.begin_work(step).await;
         }
         if step.ledger.commits > 0 || step.ledger.begun || may_have_sent {
+            // The sums in it are over no rows, and what the reader hands on may have been corrected.
+            step.ledger.tally.add(&from_document(&opened.tally_json)?)?;
             plan::drop_held(&mut self.db, step.run(), None).await?;
             let labels: Vec<_> = opened.partitions.iter().map(|it| store::storable(&it.label)).collect();
             step.ledger.unplanned = plan::unplanned(&mut self.db, step.run(), &labels).await?;

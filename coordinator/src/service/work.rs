@@ -147,6 +147,23 @@ impl Work for Service {
         })
     }
 
+    async fn list_committed(
+        &self,
+        request: Request<proto::ListCommittedRequest>,
+    ) -> Reply<proto::ListCommittedReply> {
+        call!(self, coordinator, request, {
+            let mut db = coordinator.repository.connection().await?;
+            let task = tasks::owned(&mut db, parse_attempt(request.attempt.as_ref())?).await?;
+            let run = steps::get(&mut db, task.step_execution).await?.run();
+            let chunk = |(key, claim): (i64, Uuid)| proto::list_committed_reply::Chunk {
+                key,
+                claim: claim.to_string(),
+            };
+            let chunks = plan::committed(&mut db, run, request.after).await?.into_iter().map(chunk).collect();
+            Ok(proto::ListCommittedReply { chunks })
+        })
+    }
+
     async fn list_staged(&self, request: Request<proto::ListStagedRequest>) -> Reply<proto::ListStagedReply> {
         call!(self, coordinator, request, {
             let mut db = coordinator.repository.connection().await?;

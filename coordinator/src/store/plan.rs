@@ -270,7 +270,7 @@ pub struct Commits {
 /// Gives the keys that were not marked before. Of their rejects, only the committed attempt's are kept.
 pub async fn mark_committed(db: &mut Db, run: Uuid, commits: Commits) -> Result<Vec<i64>> {
     let sql = "WITH marked AS (
-            UPDATE chunks c SET written = new.written, output = new.output, carried = NULL
+            UPDATE chunks c SET written = new.written, claim = new.claim, output = new.output, carried = NULL
             FROM unnest($2::bigint[], $3::uuid[], $4::bigint[], $5::bytea[]) AS new (id, claim, written, output)
             WHERE c.id = new.id AND (c.step_run = $1) IS TRUE AND c.written IS NULL RETURNING c.id, new.claim),
         kept AS (UPDATE rejects r SET state = 'skipped' FROM marked m WHERE r.chunk = m.id AND r.claim = m.claim),
@@ -288,6 +288,13 @@ pub async fn staged(db: &mut Db, instance: i64, step: &str, after: Option<i64>) 
     let pieces: Vec<(i64, i64)> =
         query_as(sql).bind(instance).bind(step).bind(after).bind(PIECES_PER_PAGE).fetch_all(db).await?;
     Ok(pieces.into_iter().map(|(piece, rows)| Piece { piece, rows: rows as u64 }).collect())
+}
+
+pub async fn committed(db: &mut Db, run: Uuid, after: Option<i64>) -> Result<Vec<(i64, Uuid)>> {
+    let sql = "SELECT id, claim FROM chunks
+        WHERE step_run = $1 AND position > coalesce((SELECT position FROM chunks WHERE id = $2), '{}') AND claim IS NOT NULL
+        ORDER BY position LIMIT $3";
+    Ok(query_as(sql).bind(run).bind(after).bind(PIECES_PER_PAGE).fetch_all(db).await?)
 }
 
 pub async fn output(db: &mut Db, chunk: i64) -> Result<Option<Vec<u8>>> {

@@ -48,6 +48,12 @@ pub trait Host: Send + Sync {
     /// Keeps every worker from calling the resource for so long, as after a 429.
     fn hold_off(&self, _calls: &Calls, _pause: Duration) {}
 
+    /// The next few of this step run's committed chunks in input order, from the one after `after`, each with
+    /// the claim of the attempt that counts. None at their end.
+    async fn committed(&self, _after: Option<Key>) -> Result<Vec<(Key, Uuid)>> {
+        Ok(Vec::new())
+    }
+
     /// The next few pieces of a stage in input order, from the one after `after`. None at its end.
     async fn staged(&self, stage: &str, after: Option<i64>) -> Result<Vec<Staged>>;
 

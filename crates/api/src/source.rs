@@ -4,7 +4,7 @@ use arrow_schema::SchemaRef;
 use futures::stream::BoxStream;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{BadRow, Cx, Failure, Json, Result, Rows, Sifted, async_trait};
+use crate::{BadRow, Cx, Failure, Json, Result, Rows, Sifted, Values, async_trait};
 
 /// An ordered slice of the input with its own cursor: a file, a range.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +45,8 @@ pub struct Survey {
     pub partitions: Vec<Partition>,
     /// About how many records there are, for progress.
     pub rows_estimate: Option<u64>,
+    /// What the step hands on beside its counts, such as `trailer.count`.
+    pub values: Values,
 }
 
 /// A chunk's records as they were read, which is how a rejected one is kept.
@@ -92,6 +94,11 @@ pub struct Revision {
 #[async_trait]
 pub trait Source: Send + Sync {
     async fn survey(&self, cx: &Cx) -> Result<Survey>;
+
+    /// The names of the survey's `values`.
+    fn hands_on(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Walks a partition from a cursor, or from its start.
     fn split<'a>(&'a self, cx: &'a Cx, spec: Json, cursor: Option<Json>) -> BoxStream<'a, Result<Cut>>;

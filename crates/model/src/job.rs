@@ -111,7 +111,7 @@ impl Job {
         (0..is_found.len()).filter(|&at| is_found[at]).collect()
     }
 
-    /// The values that a step may name. `hands_on` gives a tasklet's own, or `None` if it cannot tell.
+    /// The values that a step may name. `hands_on` gives a tasklet's or a reader's own, or `None` if it cannot tell.
     pub fn known_to(
         &self,
         index: usize,

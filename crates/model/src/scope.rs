@@ -39,13 +39,13 @@ pub struct Known {
 }
 
 impl Known {
-    /// `hands_on` names a tasklet's own values, if they are known.
+    /// `hands_on` names a tasklet's or a reader's own values, if they are known.
     pub(crate) fn add_step(&mut self, step: &Step, hands_on: Option<Vec<String>>) {
-        let own = if step.is_tasklet() { hands_on } else { Some(step.totals.keys().cloned().collect()) };
-        if own.is_none() {
+        if hands_on.is_none() {
             self.open_steps.insert(step.name.clone());
         }
-        let names = Tally::NAMES.map(str::to_owned).into_iter().chain(own.unwrap_or_default());
+        let own = step.totals.keys().cloned().chain(hands_on.unwrap_or_default());
+        let names = Tally::NAMES.map(str::to_owned).into_iter().chain(own);
         self.names.extend(names.map(|name| format!("{}.{name}", step.name)));
     }
 
