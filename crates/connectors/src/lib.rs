@@ -6,6 +6,7 @@ pub mod files;
 pub mod http;
 pub mod json;
 pub mod mongodb;
+pub mod output;
 pub mod postgres;
 pub mod range;
 pub mod stage;
