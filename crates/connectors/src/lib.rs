@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod discard;
 pub mod files;
+pub mod fixed;
 pub mod http;
 pub mod json;
 pub mod mongodb;

@@ -1,0 +1,5 @@
+//! Fixed-width records.
+
+mod layout;
+
+pub use layout::{Field, Fields, Unit};
