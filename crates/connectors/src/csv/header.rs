@@ -1,7 +1,5 @@
 //! Works out a file's layout from its first bytes.
 
-use std::fs::File;
-
 use batchline_api::{Failure, Result};
 use encoding_rs::Encoding;
 
@@ -10,8 +8,9 @@ use super::{
     options::{Options, as_delimiter},
     plan::{Layout, Position, place},
     scan::{Dialect, Stop, between_quotes, scan},
-    split::{length_of, quote_failure, read_at},
+    split::quote_failure,
 };
+use crate::files::Stored;
 
 /// The larger is read only where the smaller holds too few records.
 const HEAD_BYTES: [u64; 2] = [64 << 10, 4 << 20];
@@ -19,12 +18,12 @@ const SAMPLE_RECORDS: usize = 20;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// Gives `None` for a file with no header and no record. The number is about how many records there are.
-pub fn inspect(file: &File, path: &str, options: &Options) -> Result<Option<(Layout, u64)>> {
-    let length = length_of(file, path)?;
+pub fn inspect(file: &Stored, path: &str, options: &Options) -> Result<Option<(Layout, u64)>> {
+    let length = file.len();
     let mut bytes = Vec::new();
     for size in HEAD_BYTES {
         bytes.resize(size.min(length) as usize, 0);
-        read_at(file, path, &mut bytes, 0)?;
+        file.read_at(&mut bytes, 0)?;
         encoding::check_is_text(&bytes).map_err(|failure| failure.at(path))?;
         let head = Head::new(&bytes, path, length, options);
         if head.is_whole() || size == HEAD_BYTES[1] || head.sample(head.delimiters[0]).rows.len() > 2 {

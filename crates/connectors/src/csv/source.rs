@@ -1,4 +1,4 @@
-use std::{fs::File, sync::Arc};
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_schema::Schema;
@@ -14,9 +14,9 @@ use super::{
     options::Options,
     plan::{Bounds, Layout, Position, changed_in_mid_run},
     read, revise,
-    split::{Cutter, Records, cuts, read_at},
+    split::{Cutter, Records, cuts},
 };
-use crate::files::Input;
+use crate::files::{Input, Stored};
 
 /// Small enough to stay in the processor's cache between the read and the scan.
 const READ_BYTES: usize = 256 << 10;
@@ -57,7 +57,7 @@ impl Csv {
     }
 
     /// The file as it is now.
-    fn open(&self, path: &str) -> Result<(File, Option<Layout>)> {
+    fn open(&self, path: &str) -> Result<(Stored, Option<Layout>)> {
         let file = self.input.folder.open(path)?;
         let layout = header::inspect(&file, path, &self.options)?.map(|(layout, _)| layout);
         Ok((file, layout))
@@ -113,7 +113,7 @@ impl Source for Csv {
     async fn read(&self, _cx: &Cx, spec: &Json, bounds: &Json) -> Result<Read> {
         let (layout, Bounds { run, .. }): (Layout, _) = (from_json(spec)?, from_json(bounds)?);
         let mut bytes = vec![0; run.end.byte.saturating_sub(run.start.byte) as usize];
-        read_at(&self.input.folder.open(&layout.path)?, &layout.path, &mut bytes, run.start.byte)?;
+        self.input.folder.open(&layout.path)?.read_at(&mut bytes, run.start.byte)?;
         read::read(&bytes, &run, &layout, self.options.encoding_of(layout.marked_utf8), &self.schema(&layout))
     }
 

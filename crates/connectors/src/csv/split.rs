@@ -1,7 +1,5 @@
 //! Walks a file's records in bounded memory, and gathers them into chunks.
 
-use std::{fs::File, os::unix::fs::FileExt};
-
 use batchline_api::{Cut, Failure, Result, to_json};
 
 use super::{
@@ -9,25 +7,13 @@ use super::{
     plan::{Layout, Position, Run, changed_in_mid_run, place},
     scan::{Dialect, Stop, scan},
 };
-use crate::files::read_failure;
+use crate::files::Stored;
 
 const RECORD_BYTES_MAX: usize = 64 << 20;
 const CHUNK_BYTES_MAX: u64 = 8 << 20;
 /// Each field takes memory of its own, however short it is.
 const CHUNK_FIELDS_MAX: usize = 4 << 20;
 const FOUND_MAX: usize = 256;
-
-/// Fills `buffer` from bytes that the file is known to have had.
-pub fn read_at(file: &File, path: &str, buffer: &mut [u8], offset: u64) -> Result<()> {
-    file.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
-        std::io::ErrorKind::UnexpectedEof => changed_in_mid_run(path),
-        _ => read_failure(path, &error),
-    })
-}
-
-pub fn length_of(file: &File, path: &str) -> Result<u64> {
-    Ok(file.metadata().map_err(|error| read_failure(path, &error))?.len())
-}
 
 /// The failure for a record that starts on `line` and whose end cannot be told, if that is why a scan stopped.
 pub fn quote_failure(stop: Stop, path: &str, line: u64, first_line: u64) -> Option<Failure> {
@@ -45,7 +31,7 @@ pub fn quote_failure(stop: Stop, path: &str, line: u64, first_line: u64) -> Opti
 
 /// Each record of a file from some position on, as a run of one.
 pub struct Records {
-    file: File,
+    file: Stored,
     path: String,
     length: u64,
     dialect: Dialect,
@@ -62,7 +48,7 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(file: File, layout: &Layout, position: Position, read_bytes: usize) -> Records {
+    pub fn new(file: Stored, layout: &Layout, position: Position, read_bytes: usize) -> Records {
         Records {
             file,
             path: layout.path.clone(),
@@ -103,7 +89,7 @@ impl Records {
         self.buffer.copy_within(self.held.clone(), 0);
         self.buffer.resize(end.max(self.buffer.len()), 0);
         self.held = 0..end;
-        read_at(&self.file, &self.path, &mut self.buffer[held..end], self.position.byte + held as u64)
+        self.file.read_at(&mut self.buffer[held..end], self.position.byte + held as u64)
     }
 
     fn find_more(&mut self) -> Result<()> {
@@ -129,7 +115,7 @@ impl Records {
         if is_whole || matches!(rest.stop, Stop::StrayQuote(_)) {
             self.ending = Some(match quote_failure(rest.stop, &self.path, self.position.line, from.line) {
                 Some(failure) => Err(failure),
-                None if length_of(&self.file, &self.path)? != self.length => {
+                None if self.file.check_unchanged().is_err() => {
                     Err(changed_in_mid_run(&self.path))
                 }
                 None => Ok(()),

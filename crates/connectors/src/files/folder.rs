@@ -4,10 +4,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use batchline_api::{Failure, Located, Node, Resource, Result, expand_variables, suggest};
-use serde::Deserialize;
+use batchline_api::{Failure, Node, Resource, Result, expand_variables, suggest};
+use object_store::ObjectStoreExt;
 
-use super::tasklet::change_failure;
+use super::{Bucket, Stored, change_failure, object::Object, options::Options};
 
 const NO_ROOT: &str = "the resource's `root` does not exist on this worker";
 
@@ -16,51 +16,51 @@ const NO_ROOT: &str = "the resource's `root` does not exist on this worker";
 pub struct Folder {
     root: PathBuf,
     confined: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Options {
-    root: Located<String>,
+    bucket: Option<Bucket>,
 }
 
 impl Resource for Folder {
     const KIND: &str = "files";
 
     fn build(_name: &str, options: &Node, folder: &Path) -> Result<Folder> {
-        let Options { root } = options.read()?;
-        let expanded = expand_variables(&root)?;
-        if expanded.is_empty() || expanded.contains("://") {
-            return Err(Failure::fatal("`root` is not the path of a folder")
-                .on_line(root.line)
-                .advise("name a local or mounted folder, or `.` for the one that holds this file"));
+        let options: Options = options.read()?;
+        let root = &options.root;
+        let expanded = expand_variables(root)?;
+        if let Some(place) = expanded.strip_prefix("s3://") {
+            return Ok(Folder { root: PathBuf::new(), confined: true, bucket: Some(options.bucket(place)?) });
         }
-        Ok(Folder { root: Path::new(".").join(folder).join(expanded), confined: true })
+        if expanded.is_empty() || expanded.contains("://") {
+            return Err(Failure::fatal("`root` is not the path of a folder").on_line(root.line).advise(
+                "name a local or mounted folder, `.` for the one that holds this file, or s3://bucket/prefix",
+            ));
+        }
+        options.check_is_for_a_disk()?;
+        Ok(Folder { root: Path::new(".").join(folder).join(expanded), confined: true, bucket: None })
     }
 }
 
 impl Folder {
     /// For a job that its author runs: paths start from `dir`, and may lead anywhere.
     pub fn unconfined(dir: impl AsRef<Path>) -> Folder {
-        Folder { root: Path::new(".").join(dir), confined: false }
+        Folder { root: Path::new(".").join(dir), confined: false, bucket: None }
     }
 
-    pub(super) fn is_confined(&self) -> bool {
+    /// `None` for a folder on a disk, where [`Folder::make`] and the `locate` calls give real paths.
+    pub fn bucket(&self) -> Option<&Bucket> {
+        self.bucket.as_ref()
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
         self.confined
     }
 
     /// Refuses a path whose very text leaves the root.
-    pub(super) fn check(&self, path: &str) -> Result<()> {
-        let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if self.confined && !Path::new(path).components().all(stays) {
-            return Err(Failure::invalid(format!("the path `{path}` leaves its folder"))
-                .advise("write it relative to the resource's `root`, with no `..`"));
-        }
-        Ok(())
+    pub(crate) fn check(&self, path: &str) -> Result<()> {
+        if self.confined { check_stays(path) } else { Ok(()) }
     }
 
     /// Where something stands on this machine, or `None` if it does not exist.
-    pub(super) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
+    pub(crate) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
         self.check(path)?;
         let real = unless_missing(self.root.join(path).canonicalize());
         let Some(real) = real.map_err(|error| unreachable(path, &error))? else { return Ok(None) };
@@ -73,7 +73,7 @@ impl Folder {
     }
 
     /// Where a name stands if its folder exists, with no link followed in the name itself.
-    pub(super) fn locate_name(&self, path: &str) -> Result<Option<PathBuf>> {
+    pub(crate) fn locate_name(&self, path: &str) -> Result<Option<PathBuf>> {
         match split_name(path) {
             (_, "" | "." | "..") => self.locate(path),
             (dir, name) => Ok(self.locate(dir)?.filter(|dir| dir.is_dir()).map(|dir| dir.join(name))),
@@ -81,19 +81,19 @@ impl Folder {
     }
 
     /// As [`Folder::locate`], but a link stands for itself, wherever it leads.
-    pub(super) fn locate_entry(&self, path: &str) -> Result<Option<PathBuf>> {
+    pub(crate) fn locate_entry(&self, path: &str) -> Result<Option<PathBuf>> {
         let Some(real) = self.locate_name(path)? else { return Ok(None) };
         let entry = unless_missing(real.symlink_metadata()).map_err(|error| unreachable(path, &error))?;
         Ok(entry.map(|_| real))
     }
 
     /// A root that is not mounted must not pass for an empty one.
-    pub(super) fn check_root(&self) -> Result<PathBuf> {
+    pub(crate) fn check_root(&self) -> Result<PathBuf> {
         self.locate("")?.ok_or_else(|| Failure::fatal(NO_ROOT).advise("create it, or mount it"))
     }
 
     /// Makes a folder durably, a level at a time, so that none is made outside the root.
-    pub(super) fn make(&self, dir: &str) -> Result<PathBuf> {
+    pub(crate) fn make(&self, dir: &str) -> Result<PathBuf> {
         self.check(dir)?;
         let (mut real, mut path) = (self.check_root()?, String::new());
         for part in dir.split_inclusive('/') {
@@ -112,22 +112,30 @@ impl Folder {
     }
 
     /// Opens a file that the step has already found.
-    pub fn open(&self, path: &str) -> Result<File> {
-        let real = self.locate(path)?.ok_or_else(|| {
+    pub fn open(&self, path: &str) -> Result<Stored> {
+        let unseen = || {
             Failure::fatal(format!("this worker cannot see the file `{path}`")).advise(
                 "put it back if it was moved, and give every worker the same folder as the resource's `root`",
             )
-        })?;
+        };
+        if let Some(bucket) = &self.bucket {
+            return match bucket.wait(bucket.s3.head(&bucket.key(path)?)) {
+                Ok(meta) => Ok(Stored::in_bucket(Object::new(bucket.clone(), meta), path)),
+                Err(object_store::Error::NotFound { .. }) => Err(unseen()),
+                Err(error) => Err(bucket.failure(&format!("read `{path}`"), &error)),
+            };
+        }
+        let real = self.locate(path)?.ok_or_else(unseen)?;
         // Asked first, since opening a pipe waits for its other end.
         if !real.is_file() {
             return Err(Failure::fatal(format!("`{path}` is not a regular file"))
                 .advise("name a file, or the files in a folder with a pattern such as `folder/*.csv`"));
         }
-        File::open(real).map_err(|error| read_failure(path, &error))
+        Stored::on_disk(File::open(real).map_err(|error| read_failure(path, &error))?, path)
     }
 
     /// The names in a folder, in order. There are none in what is not a folder.
-    pub(super) fn list(&self, dir: &str) -> Result<Vec<String>> {
+    pub(crate) fn list(&self, dir: &str) -> Result<Vec<String>> {
         let Some(real) = self.locate(dir)?.filter(|real| real.is_dir()) else { return Ok(Vec::new()) };
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
         let names = fs::read_dir(real).and_then(|entries| entries.map(name).collect::<io::Result<Vec<_>>>());
@@ -137,7 +145,7 @@ impl Folder {
     }
 
     /// Advice for a path that does not exist, about the first part of it that is missing.
-    pub(super) fn advice_on_missing(&self, path: &str) -> Result<String> {
+    pub(crate) fn advice_on_missing(&self, path: &str) -> Result<String> {
         let mut dir = String::new();
         if self.locate(&dir)?.is_none() {
             return Ok(NO_ROOT.to_owned());
@@ -156,12 +164,20 @@ impl Folder {
     }
 }
 
+pub(crate) fn check_stays(path: &str) -> Result<()> {
+    if Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!("the path `{path}` leaves its folder"))
+        .advise("write it relative to the resource's `root`, with no `..`"))
+}
+
 /// A path's folder, with its last `/`, and the name within it.
-pub(super) fn split_name(path: &str) -> (&str, &str) {
+pub(crate) fn split_name(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }
 
-pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),

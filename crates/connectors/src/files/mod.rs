@@ -1,10 +1,16 @@
 //! Folders, the paths by which jobs name files in them, and the `files` tasklet.
 
+mod bucket;
 mod folder;
 mod input;
+mod object;
+mod options;
+mod stored;
 mod tasklet;
 pub(crate) mod template;
 
+pub use bucket::Bucket;
 pub use folder::{Folder, read_failure};
 pub use input::Input;
-pub use tasklet::tasklet;
+pub use stored::{Stored, changed_in_mid_run};
+pub use tasklet::{change_failure, tasklet};

@@ -39,7 +39,7 @@ pub fn tasklet(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Tasklet>> {
 }
 
 /// `action` is like ``delete `a.csv` ``.
-pub(super) fn change_failure(action: &str, error: &io::Error) -> Failure {
+pub fn change_failure(action: &str, error: &io::Error) -> Failure {
     let message = format!("cannot {action}: {error}");
     match error.kind() {
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
