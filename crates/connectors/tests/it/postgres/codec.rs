@@ -5,13 +5,13 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::fixture::*;
 
-fn digits(random: &mut StdRng, most: usize) -> String {
+pub fn digits(random: &mut StdRng, most: usize) -> String {
     (0..random.random_range(1..=most))
         .map(|_| char::from(*b"0001234556789999".choose(random).unwrap()))
         .collect()
 }
 
-fn sample(random: &mut StdRng, ty: &str) -> String {
+pub fn sample(random: &mut StdRng, ty: &str) -> String {
     let sign = ["", "-"][random.random_range(0..2)];
     let mut pick = |range: std::ops::Range<i32>| random.random_range(range);
     let year = [pick(2..9999), pick(1960..2040)][pick(0..2) as usize];

@@ -1,6 +1,7 @@
 mod bad_rows;
 mod codec;
 pub mod fixture;
+mod fuzz;
 mod lookup;
 mod modes;
 mod once;

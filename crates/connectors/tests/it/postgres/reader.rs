@@ -65,6 +65,12 @@ impl Split {
         Ok(reads)
     }
 
+    /// The first carried chunk's bytes, and what reads others in their place.
+    pub fn carried(&self) -> (&[u8], impl Fn(Vec<u8>) -> Result<Read>) {
+        let Some(Cut::Carried(chunk, bytes)) = self.cuts.first() else { panic!("no chunk is carried") };
+        (bytes, |bytes| self.source.unpack(&self.cx, &self.spec, &chunk.bounds, bytes))
+    }
+
     pub async fn lines(&self) -> Vec<String> {
         self.read().await.unwrap().iter().flat_map(|read| lines(&read.rows)).collect()
     }
