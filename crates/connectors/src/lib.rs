@@ -11,6 +11,7 @@ pub mod output;
 pub mod postgres;
 pub mod range;
 pub mod stage;
+pub mod text;
 
 use batchline_api::{Registry, Resources};
 

@@ -1,48 +1,52 @@
-//! Works out a file's layout from its first bytes.
+//! Works out a file's shape from its first bytes.
 
-use batchline_api::{Failure, Result};
-use encoding_rs::Encoding;
+use batchline_api::{Failure, Kind, Result};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    encoding, names,
+    names,
     options::{Options, as_delimiter},
-    plan::{Layout, Position, place},
     scan::{Dialect, Stop, between_quotes, scan},
-    split::quote_failure,
+    title::{self, skip_to},
 };
-use crate::files::Stored;
+use crate::text::{HEAD_BYTES_MAX, Head, Inspected, Position, Start, place};
 
-/// The larger is read only where the smaller holds too few records.
-const HEAD_BYTES: [u64; 2] = [64 << 10, 4 << 20];
 const SAMPLE_RECORDS: usize = 20;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// Gives `None` for a file with no header and no record. The number is about how many records there are.
-pub fn inspect(file: &Stored, path: &str, options: &Options) -> Result<Option<(Layout, u64)>> {
-    let length = file.len();
-    let mut bytes = Vec::new();
-    for size in HEAD_BYTES {
-        bytes.resize(size.min(length) as usize, 0);
-        file.read_at(&mut bytes, 0)?;
-        encoding::check_is_text(&bytes).map_err(|failure| failure.at(path))?;
-        let head = Head::new(&bytes, path, length, options);
-        if head.is_whole() || size == HEAD_BYTES[1] || head.sample(head.delimiters[0]).rows.len() > 2 {
-            return head.layout();
-        }
-    }
-    Ok(None)
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub dialect: Dialect,
+    pub names: Vec<String>,
+    /// The fields of the header, with any nameless ones at its end.
+    pub width: usize,
 }
 
-struct Head<'a> {
-    bytes: &'a [u8],
-    path: &'a str,
-    length: u64,
+pub fn inspect(head: &Head<'_>, options: &Options) -> Result<Inspected<Shape>> {
+    let mut top = Top::new(head, options);
+    let mut samples = top.samples();
+    if head.can_grow() && samples[0].rows.len() <= 2 {
+        return Ok(Inspected::More);
+    }
+    if options.names.is_none() {
+        let tables: Vec<_> = samples.iter().map(|sample| &sample.rows[..]).collect();
+        let first = top.choose(&samples).map_or(&[][..], |sample| &sample.rows);
+        if let Some(header) = title::header_below(first, &tables, options, head.path)? {
+            top.start = header.start;
+            samples = top.samples();
+        }
+    }
+    top.shape(&samples)
+}
+
+/// The first lines of a file.
+struct Top<'a> {
+    head: &'a Head<'a>,
     options: &'a Options,
-    marked_utf8: bool,
     newline: u8,
     /// Those that the file may have.
     delimiters: Vec<u8>,
-    /// After the byte order mark, `sep=` and `skip_lines`.
+    /// After `sep=`, `skip_lines` and any title.
     start: Position,
 }
 
@@ -54,44 +58,39 @@ struct Sample {
     stop_line: u64,
 }
 
-struct Row {
-    fields: Vec<String>,
+pub struct Row {
+    pub fields: Vec<String>,
     /// The fields up to the last that is not empty.
-    filled: usize,
+    pub filled: usize,
     is_spaced: bool,
     is_decoded: bool,
-    line: u64,
-    end: Position,
+    pub start: Position,
+    pub end: Position,
 }
 
-impl<'a> Head<'a> {
-    fn new(bytes: &'a [u8], path: &'a str, length: u64, options: &'a Options) -> Head<'a> {
-        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+impl<'a> Top<'a> {
+    fn new(head: &'a Head<'a>, options: &'a Options) -> Top<'a> {
+        let text = head.bytes;
         let count = |byte| memchr::memchr_iter(byte, text).count();
         // CR CR LF has two to one.
         let newline = if count(b'\r') > 3 * count(b'\n') { b'\r' } else { b'\n' };
         let lines = || text.split_inclusive(move |&byte| byte == newline);
         let announced = lines().next().and_then(announced_delimiter);
         let skipped = options.skip_lines.max(usize::from(announced.is_some()));
-        let byte = bytes.len() - text.len() + lines().take(skipped).map(<[u8]>::len).sum::<usize>();
-        Head {
-            bytes,
-            path,
-            length,
+        let byte = lines().take(skipped).map(<[u8]>::len).sum::<usize>();
+        let mut usual = DELIMITERS.to_vec();
+        usual.sort_by_key(|&delimiter| delimiter != b'\t' || !is_named_tsv(head.path));
+        Top {
+            head,
             options,
-            marked_utf8: text.len() < bytes.len(),
             newline,
-            delimiters: options.delimiter.or(announced).map_or(DELIMITERS.to_vec(), |only| vec![only]),
+            delimiters: options.delimiter.or(announced).map_or(usual, |only| vec![only]),
             start: Position { byte: byte as u64, line: lines().take(skipped).count() as u64 + 1 },
         }
     }
 
-    fn is_whole(&self) -> bool {
-        self.bytes.len() as u64 == self.length
-    }
-
-    fn encoding(&self) -> &'static Encoding {
-        self.options.encoding_of(self.marked_utf8)
+    fn samples(&self) -> Vec<Sample> {
+        self.delimiters.iter().map(|&delimiter| self.sample(delimiter)).collect()
     }
 
     /// The header shows whether a space follows each delimiter. With no header, every record must.
@@ -107,17 +106,17 @@ impl<'a> Head<'a> {
 
     fn sample_as(&self, dialect: Dialect) -> Sample {
         let start = self.start;
-        let (bytes, mut rows) = (&self.bytes[start.byte as usize..], Vec::new());
-        let rest = scan::<true>(bytes, dialect, self.is_whole(), |record| {
+        let (bytes, mut rows) = (&self.head.bytes[start.byte as usize..], Vec::new());
+        let rest = scan::<true>(bytes, dialect, self.head.is_whole, |record| {
             let is_padded = |at: &usize| bytes.get(at + 1) == Some(&b' ');
             let raw = &bytes[record.start..record.end];
-            let fields = fields_of(&encoding::show(raw, self.encoding()), dialect);
+            let fields = fields_of(&self.head.charset.show(raw), dialect);
             rows.push(Row {
                 filled: fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1),
                 fields,
                 is_spaced: record.width() > 1 && record.delimiters.iter().all(is_padded),
-                is_decoded: encoding::decode(raw, self.encoding()).is_some(),
-                line: start.line + record.lines.0,
+                is_decoded: self.head.charset.decode(raw).is_some(),
+                start: Position { byte: start.byte + record.start as u64, line: start.line + record.lines.0 },
                 end: Position { byte: start.byte + record.end as u64, line: start.line + record.lines.1 },
             });
             rows.len() < SAMPLE_RECORDS
@@ -133,6 +132,9 @@ impl<'a> Head<'a> {
             let agreeing = sample.rows.iter().filter(|row| row.fields.len() == width).count();
             if width > 1 && agreeing > 0 { (agreeing, width) } else { (0, 0) }
         };
+        if is_named_tsv(self.head.path) && merit(&samples[0]) > (0, 0) {
+            return Ok(&samples[0]);
+        }
         let best =
             samples.iter().fold(&samples[0], |best, it| if merit(it) > merit(best) { it } else { best });
         match samples.iter().find(|other| other.dialect != best.dialect && merit(other) == merit(best)) {
@@ -140,23 +142,20 @@ impl<'a> Head<'a> {
                 let [one, other] =
                     [best, rival].map(|it| format!("\"{}\"", it.dialect.delimiter.escape_ascii()));
                 Err(Failure::fatal(format!("the fields could be divided by {one} or by {other}"))
-                    .at(self.path)
+                    .at(self.head.path)
                     .advise(format!("add `delimiter: {one}` or `delimiter: {other}`")))
             }
             _ => Ok(best),
         }
     }
 
-    fn layout(&self) -> Result<Option<(Layout, u64)>> {
-        let samples: Vec<_> = self.delimiters.iter().map(|&delimiter| self.sample(delimiter)).collect();
-        let sample = self.choose(&samples)?;
-        let (mut names, width, body, records) = match (&self.options.names, &sample.rows[..]) {
-            (Some(names), rows) if self.start.byte < self.bytes.len() as u64 || self.is_whole() => {
-                (names.clone(), names.len(), self.start, rows)
+    fn shape(&self, samples: &[Sample]) -> Result<Inspected<Shape>> {
+        let sample = self.choose(samples)?;
+        let (mut names, width, body) = match (&self.options.names, &sample.rows[..]) {
+            (Some(names), _) if self.start.byte < self.head.bytes.len() as u64 || self.head.is_whole => {
+                (names.clone(), names.len(), self.start)
             }
-            (None, [header, rows @ ..]) => {
-                (self.names_in(header, rows, &samples)?, header.fields.len(), header.end, rows)
-            }
+            (None, [header, ..]) => (self.names_in(header)?, header.fields.len(), header.end),
             _ => return self.headless(sample),
         };
         names::adopt(&mut names, &self.options.columns).map_err(|failure| {
@@ -168,41 +167,24 @@ impl<'a> Head<'a> {
                 Some(row) => failure.advise(skip_to(row)),
                 None => failure,
             }
-            .at(self.path)
+            .at(self.head.path)
         })?;
-        let estimate = match records.last() {
-            Some(last) if sample.stop == Stop::Asked || !self.is_whole() => {
-                (self.length - body.byte).saturating_mul(records.len() as u64) / (last.end.byte - body.byte)
-            }
-            _ => records.len() as u64,
-        };
-        let Head { length, marked_utf8, .. } = *self;
-        let (path, dialect) = (self.path.to_owned(), sample.dialect);
-        Ok(Some((Layout { path, length, dialect, marked_utf8, names, width, body }, estimate)))
+        Ok(Inspected::Found(Start::new(Shape { dialect: sample.dialect, names, width }, body)))
     }
 
-    fn headless<T>(&self, sample: &Sample) -> Result<Option<T>> {
-        let failure = match quote_failure(sample.stop, self.path, sample.stop_line, self.start.line) {
-            Some(failure) => Failure { kind: batchline_api::Kind::Fatal, ..failure },
-            None if self.is_whole() => return Ok(None),
-            None => Failure::fatal(format!("the header does not end within {} MiB", HEAD_BYTES[1] >> 20)),
+    fn headless(&self, sample: &Sample) -> Result<Inspected<Shape>> {
+        let failure = match sample.stop.fault(self.start.line) {
+            Some(fault) => Failure { kind: Kind::Fatal, ..fault.at(place(self.head.path, sample.stop_line)) },
+            None if self.head.is_whole => return Ok(Inspected::Empty),
+            None => Failure::fatal(format!("the header does not end within {} MiB", HEAD_BYTES_MAX >> 20)),
         };
-        Err(failure.at(self.path))
+        Err(failure.at(self.head.path))
     }
 
-    fn names_in(&self, header: &Row, rows: &[Row], samples: &[Sample]) -> Result<Vec<String>> {
-        let refuse = |message: String| Failure::fatal(message).at(place(self.path, header.line));
+    fn names_in(&self, header: &Row) -> Result<Vec<String>> {
+        let refuse = |message: String| Failure::fatal(message).at(place(self.head.path, header.start.line));
         if !header.is_decoded {
-            let message = format!("the header holds bytes that are not {}", self.encoding().name());
-            return Err(refuse(message).advise(encoding::ADVICE));
-        }
-        let fits = |row: &&Row| row.filled <= header.filled && row.fields.len() >= header.filled;
-        let is_doubtful = header.filled == 1 || 2 * rows.iter().filter(fits).count() < rows.len();
-        if is_doubtful && let Some(row) = samples.iter().find_map(|it| table_start(&it.rows, header.filled)) {
-            let message = format!("this looks like a title: line {} has {} fields", row.line, row.filled);
-            return Err(
-                refuse(message).advise(format!("{}; otherwise set `delimiter` or `names`", skip_to(row)))
-            );
+            return Err(refuse(self.head.charset.refusal("the header")));
         }
         let names = header.fields[..header.filled].to_vec();
         names::check(&names).map_err(|fault| {
@@ -215,20 +197,9 @@ impl<'a> Head<'a> {
     }
 }
 
-/// A later row of another width than the first, which reads as names and is as wide as most rows below it.
-fn table_start(rows: &[Row], first_width: usize) -> Option<&Row> {
-    (1..rows.len()).find_map(|index| {
-        let (row, below) = (&rows[index], &rows[index + 1..]);
-        let agreeing = below.iter().filter(|it| it.fields.len() == row.fields.len()).count();
-        let has_words = row.fields[..row.filled].iter().all(|field| field.contains(char::is_alphabetic));
-        let could_be_header = has_words && row.filled > 1 && row.filled != first_width;
-        // The further down it stands, the more rows must bear it out.
-        (could_be_header && 2 * agreeing > below.len() && agreeing + 1 >= index.min(4)).then_some(row)
-    })
-}
-
-fn skip_to(header: &Row) -> String {
-    format!("if the header is on line {}, set `skip_lines: {}`", header.line, header.line - 1)
+fn is_named_tsv(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.split('.').skip(1).any(|ending| ending.eq_ignore_ascii_case("tsv"))
 }
 
 /// Excel's `sep=;` line.

@@ -1,15 +1,11 @@
 //! The `csv` reader.
 
-mod digest;
-mod encoding;
+mod format;
 mod header;
 mod names;
 mod options;
-mod plan;
 mod read;
-mod revise;
 mod scan;
-mod source;
-mod split;
+mod title;
 
-pub use source::{reader, reader_with_read_size};
+pub use format::{reader, reader_with_read_size};

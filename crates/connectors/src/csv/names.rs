@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use batchline_api::{Failure, Result, suggest};
 use indexmap::IndexMap;
 
-use super::{options::Declared, scan::COLUMNS_MAX};
+use super::scan::COLUMNS_MAX;
+use crate::text::columns::Declared;
 
 /// Says why `names` cannot name columns.
 pub fn check(names: &[String]) -> Result<(), String> {

@@ -1,14 +1,11 @@
 //! The reader's part of a job file.
 
-use batchline_api::{
-    Failure, Located, Node, Result, Type, quote,
-    values::spelling::{DecimalMark, Spelling},
-};
-use encoding_rs::{Encoding, UTF_8};
+use batchline_api::{Failure, Located, Node, Result, quote, values::spelling::DecimalMark};
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 
-use super::{encoding, names};
+use super::names;
+use crate::text::{Encoding, RecordLimit, columns::Declared};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,43 +19,15 @@ pub struct Options {
     pub names: Option<Vec<String>>,
     #[serde(default, deserialize_with = "delimiter")]
     pub delimiter: Option<u8>,
-    #[serde(default = "utf8", deserialize_with = "encoding")]
-    pub encoding: &'static Encoding,
+    #[serde(default)]
+    pub encoding: Encoding,
+    #[serde(default)]
+    pub record_limit: RecordLimit,
     pub decimal: Option<DecimalMark>,
     #[serde(default)]
     pub skip_lines: usize,
     #[serde(default)]
     pub allow_empty: bool,
-}
-
-pub struct Declared {
-    pub ty: Type,
-    pub format: Option<String>,
-    pub line: u32,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TypeAndFormat {
-    #[serde(rename = "type")]
-    ty: Type,
-    format: Option<String>,
-}
-
-impl<'de> Deserialize<'de> for Declared {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Declared, D::Error> {
-        Node::read_with(deserializer, |node| {
-            let TypeAndFormat { ty, format } = match node.text() {
-                Some(_) => TypeAndFormat { ty: node.read()?, format: None },
-                None => node.read()?,
-            };
-            format
-                .iter()
-                .try_for_each(|format| Spelling::check_format(format, ty))
-                .map_err(Failure::invalid)?;
-            Ok(Declared { ty, format, line: node.line })
-        })
-    }
 }
 
 fn column_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
@@ -87,18 +56,4 @@ fn delimiter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D
                 .advise("write one ASCII sign in quotes, such as \";\" or \"|\", or the word tab")
         })
     })
-}
-
-fn utf8() -> &'static Encoding {
-    UTF_8
-}
-
-fn encoding<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'static Encoding, D::Error> {
-    Node::read_with(deserializer, |node| encoding::named(&node.read::<String>()?))
-}
-
-impl Options {
-    pub fn encoding_of(&self, marked_utf8: bool) -> &'static Encoding {
-        if marked_utf8 { UTF_8 } else { self.encoding }
-    }
 }

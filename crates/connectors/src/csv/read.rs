@@ -4,86 +4,38 @@ use std::{fmt::Write, sync::Arc};
 
 use arrow_array::{ArrayRef, builder::StringBuilder};
 use arrow_schema::Schema;
-use batchline_api::{BadRow, Read, Result, Rows, Unreadable, quote};
-use encoding_rs::{Encoding, UTF_8};
+use batchline_api::{Result, Rows, quote};
 
 use super::{
-    digest::Digest,
-    encoding,
-    plan::{Layout, Run, changed_in_mid_run, place},
+    header::Shape,
     scan::{COLUMNS_MAX, Record, between_quotes, scan},
 };
+use crate::text::{Charset, Piece};
 
-/// Fails unless `bytes` hold the very records of `run`.
-pub fn read(
-    bytes: &[u8],
-    run: &Run,
-    layout: &Layout,
-    encoding: &'static Encoding,
-    schema: &Schema,
-) -> Result<Read> {
-    let (rows, count) = (bytes.len().min(run.rows as usize), layout.names.len());
+pub fn read(piece: &mut Piece<'_>, shape: &Shape, schema: &Schema) -> Result<Rows> {
+    let (bytes, charset, rows, count) = (piece.bytes, piece.charset, piece.rows, shape.names.len());
     let builders = (0..count).map(|_| StringBuilder::with_capacity(rows, bytes.len() / count)).collect();
-    let mut columns = Columns { layout, builders };
-    let (mut origins, mut unreadable) = (Vec::with_capacity(rows), Vec::new());
-    let (mut origin, mut digest, mut lines) = (0, Digest::default(), Lines::default());
+    let (mut columns, mut origins) = (Columns { shape, builders }, Vec::with_capacity(rows));
 
-    let is_utf8 = encoding == UTF_8 || bytes.is_ascii();
-    let text = if is_utf8 { simdutf8::basic::from_utf8(bytes).ok() } else { None };
-    scan::<true>(bytes, layout.dialect, true, |record| {
-        let raw = &bytes[record.start..record.end];
-        digest.push(Digest::of(raw));
-        lines.note(origin, record.lines.0);
+    let text = charset.as_str(bytes);
+    scan::<true>(bytes, shape.dialect, true, |record| {
+        let origin = piece.note(record.span());
         let appended = match text {
             Some(text) => columns.append(text, &record),
-            None => columns.decode_and_append(raw, encoding),
+            None => columns.decode_and_append(&bytes[record.start..record.end], charset),
         };
         match appended {
             Ok(()) => origins.push(origin),
-            Err(reason) => {
-                unreadable
-                    .push(Unreadable { row: BadRow { origin, reason }, text: encoding::show(raw, encoding) });
-            }
+            Err(reason) => piece.reject(origin, record.span(), reason),
         }
-        origin += 1;
         true
     });
-    if (u64::from(origin), digest) != (run.rows, run.digest) {
-        return Err(changed_in_mid_run(&layout.path).at(run.place(&layout.path)));
-    }
-
     let arrays = columns.builders.iter_mut().map(|builder| Arc::new(builder.finish()) as ArrayRef);
-    let rows = Rows::from_columns(origins.into(), schema.fields().iter().cloned().zip(arrays))?;
-    let (path, first_line) = (layout.path.clone(), run.start.line);
-    Ok(Read {
-        identity: None,
-        rows,
-        unreadable,
-        place: Box::new(move |origin| place(&path, first_line + lines.before(origin))),
-    })
-}
-
-/// For each record that does not stand one line below the last: its origin, and its lines less its origin.
-#[derive(Default)]
-struct Lines(Vec<(u32, i64)>);
-
-impl Lines {
-    #[inline]
-    fn note(&mut self, origin: u32, lines: u64) {
-        let drift = lines as i64 - i64::from(origin);
-        if drift != self.0.last().map_or(0, |last| last.1) {
-            self.0.push((origin, drift));
-        }
-    }
-
-    fn before(&self, origin: u32) -> u64 {
-        let earlier = &self.0[..self.0.partition_point(|noted| noted.0 <= origin)];
-        u64::from(origin).saturating_add_signed(earlier.last().map_or(0, |last| last.1))
-    }
+    Rows::from_columns(origins.into(), schema.fields().iter().cloned().zip(arrays))
 }
 
 struct Columns<'a> {
-    layout: &'a Layout,
+    shape: &'a Shape,
     builders: Vec<StringBuilder>,
 }
 
@@ -105,12 +57,10 @@ impl Columns<'_> {
     }
 
     /// Fields are found after decoding, since the second byte of a character may look like a delimiter.
-    fn decode_and_append(&mut self, raw: &[u8], encoding: &'static Encoding) -> Result<(), String> {
-        let text = encoding::decode(raw, encoding).ok_or_else(|| {
-            format!("the record holds bytes that are not {}; {}", encoding.name(), encoding::ADVICE)
-        })?;
+    fn decode_and_append(&mut self, raw: &[u8], charset: Charset) -> Result<(), String> {
+        let text = charset.decode(raw).ok_or_else(|| charset.refusal("the record"))?;
         let mut appended = Err("the record's quotes do not pair up".to_owned());
-        scan::<true>(text.as_bytes(), self.layout.dialect, true, |record| {
+        scan::<true>(text.as_bytes(), self.shape.dialect, true, |record| {
             if record.end - record.start == text.len() {
                 appended = self.append(&text, &record);
             }
@@ -121,7 +71,7 @@ impl Columns<'_> {
 
     #[cold]
     fn check(&self, text: &str, record: &Record<'_>) -> Result<(), String> {
-        let Layout { names, width, .. } = self.layout;
+        let Shape { names, width, .. } = self.shape;
         if !(names.len()..=*width).contains(&record.width()) {
             let fields = |count| match count {
                 1 => "1 field".to_owned(),

@@ -1,7 +1,10 @@
 //! The one definition of where records and fields end. It looks at 64 bytes at a time, as bit masks.
 
+use batchline_api::Failure;
 use serde::{Deserialize, Serialize};
 use wide::u8x64;
+
+use crate::text::Span;
 
 /// As many as a spreadsheet has.
 pub const COLUMNS_MAX: usize = 16_384;
@@ -40,6 +43,22 @@ pub enum Stop {
     /// Quotes that hold a line break closed in the middle of a field, after this many lines. The opening one
     /// is most likely a stray, so nobody can tell where the records after it begin.
     StrayQuote(u64),
+}
+
+impl Stop {
+    /// Why the end of a record cannot be told, if that is what stopped a scan that began on `first_line`.
+    pub fn fault(self, first_line: u64) -> Option<Failure> {
+        let message = match self {
+            Stop::Asked | Stop::OutOfBytes => return None,
+            Stop::InQuotes => "a quote opens in this record and is never closed".to_owned(),
+            Stop::StrayQuote(lines) => format!(
+                "a quote opens in this record, and the one that would close it is in the middle of a field on line {}",
+                first_line + lines
+            ),
+        };
+        let advice = "close or remove the quote, and write a quote within quotes twice";
+        Some(Failure::row(message).advise(advice))
+    }
 }
 
 /// The start of the first line that was not dealt with.
@@ -180,6 +199,11 @@ pub fn scan<const FIELDS: bool>(
 }
 
 impl Record<'_> {
+    #[inline]
+    pub fn span(&self) -> Span {
+        Span { start: self.start, end: self.end, lines: self.lines }
+    }
+
     pub fn width(&self) -> usize {
         self.delimiters.len() + 1
     }

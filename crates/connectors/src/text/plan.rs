@@ -1,22 +1,22 @@
 //! What the repository keeps of a file: its layout, its chunks and the cursor.
 
-use batchline_api::{Chunk, Failure, to_json};
+use batchline_api::{Chunk, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::{digest::Digest, scan::Dialect};
+use super::{digest::Digest, stream::Packing};
 
 /// A partition's spec.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layout {
+pub struct Layout<S> {
     pub path: String,
+    /// Of the file as it is stored.
     pub length: u64,
-    pub dialect: Dialect,
-    /// A byte order mark says so, whatever the job declares.
-    pub marked_utf8: bool,
-    pub names: Vec<String>,
-    /// The fields of the header, with any nameless ones at its end.
-    pub width: usize,
+    /// Noted for a stream, whose chunks are never held against the file again.
+    pub version: Option<String>,
+    pub packing: Packing,
+    pub shape: S,
     pub body: Position,
+    pub end: Option<u64>,
 }
 
 /// A place between records. It serves as the cursor.
@@ -65,11 +65,4 @@ impl Run {
 
 pub fn place(path: &str, line: u64) -> String {
     format!("{path} line {line}")
-}
-
-pub fn changed_in_mid_run(path: &str) -> Failure {
-    Failure::fatal(format!(
-        "`{path}` has changed since the step began, or this worker sees another copy of it"
-    ))
-    .advise("restart once nothing is writing to it and every worker sees the same file")
 }

@@ -5,16 +5,18 @@ use std::collections::VecDeque;
 use batchline_api::{Failure, Planned, Result, Revision, from_json, to_json};
 
 use super::{
+    Format,
     digest::{Digest, Weight},
-    plan::{Bounds, Layout, Run},
-    split::{Cutter, Records},
+    plan::{Bounds, Run},
+    records::Records,
+    split::Cutter,
 };
 
-const MEND: &str = "put that back as it was and correct only rows that were not written, or remove what was \
+pub const MEND: &str = "put that back as it was and correct only rows that were not written, or remove what was \
                     written and begin a new instance with --again";
 
 /// Whether every planned chunk stands where it stood, with no new record before or among them.
-pub fn stands(mut records: Records, plan: &[Planned]) -> Result<bool> {
+pub fn stands(mut records: Records<'_, impl Format>, plan: &[Planned]) -> Result<bool> {
     for planned in plan {
         let Bounds { run: stored, last } = from_json(&planned.chunk.bounds)?;
         // A failure is met again by whichever walk comes next, if it is in the way.
@@ -32,26 +34,14 @@ pub fn stands(mut records: Records, plan: &[Planned]) -> Result<bool> {
 
 /// Each committed chunk is taken to be the earliest run of equal records after the one before it. That leaves
 /// the most room for the others, and among equal records it does not matter which ones were written.
-pub fn replan(
-    mut records: Records,
-    (old, new): (&Layout, &Layout),
-    plan: &[Planned],
-    chunk_rows: usize,
-) -> Result<Revision> {
-    let path = &new.path;
-    let mut revision = Revision { spec: to_json(new), plan: Vec::new(), cursor: None };
+pub fn replan(mut records: Records<'_, impl Format>, plan: &[Planned], cutter: Cutter) -> Result<Revision> {
+    let path = &records.layout.path.clone();
+    let mut revision = Revision { spec: to_json(&records.layout), plan: Vec::new(), cursor: None };
     // While all is committed nothing may come between, or an ordered step would write it out of order.
     let first_open = plan.iter().position(|planned| !planned.committed).unwrap_or(plan.len());
     for (index, planned) in plan.iter().enumerate().filter(|(_, planned)| planned.committed) {
-        if (&old.names, old.dialect.delimiter) != (&new.names, new.dialect.delimiter) {
-            let message = "the columns have changed, and rows were already written under the old ones";
-            let (old, new) = (old.names.join(", "), new.names.join(", "));
-            return Err(Failure::fatal(format!("{message} (they were {old}; they are {new})"))
-                .at(path)
-                .advise(MEND));
-        }
         let stored = from_json::<Bounds>(&planned.chunk.bounds)?.run;
-        let (mut cutter, mut gap) = (Cutter::new(new, chunk_rows), Vec::new());
+        let (mut cutter, mut gap) = (cutter, Vec::new());
         let pass = |record| {
             gap.extend(cutter.push(record));
             index > first_open
@@ -72,7 +62,11 @@ pub fn replan(
 
 /// Slides a window along the records until it holds those of `wanted`. Each record that it leaves behind goes
 /// to `pass`, which says whether to go on.
-fn find(records: &mut Records, wanted: &Run, mut pass: impl FnMut(Run) -> bool) -> Result<Option<Run>> {
+fn find(
+    records: &mut Records<'_, impl Format>,
+    wanted: &Run,
+    mut pass: impl FnMut(Run) -> bool,
+) -> Result<Option<Run>> {
     let (mut window, mut digest, weight) =
         (VecDeque::new(), Digest::default(), Weight::in_run_of(wanted.rows));
     while let Some(record) = records.next()? {

@@ -1,0 +1,25 @@
+//! What all text formats share: patterns, compression, encodings, splitting, and resuming a corrected file.
+//! A [`Format`] supplies the rest, and [`source`] makes a reader of it.
+
+pub mod columns;
+mod digest;
+mod encoding;
+mod format;
+mod head;
+mod piece;
+mod plan;
+mod records;
+mod revise;
+mod settings;
+mod source;
+mod split;
+mod stream;
+mod window;
+
+pub use encoding::{Charset, Encoding};
+pub use format::{Format, Inspected, Scanned, Span, Start, Stretch};
+pub use head::{HEAD_BYTES_MAX, Head, Tail};
+pub use piece::Piece;
+pub use plan::{Position, place};
+pub use settings::{READ_BYTES, RecordLimit, Settings};
+pub use source::source;

@@ -1,0 +1,162 @@
+use std::sync::Arc;
+
+use batchline_api::{
+    Cut, Cx, Failure, Json, Kind, Partition, Planned, Read, Result, Revision, Rows, Setup, Sifted, Source,
+    Survey, async_trait, from_json, to_json,
+};
+use futures::stream::{self, BoxStream, StreamExt};
+
+use super::{
+    Format, Piece, Settings,
+    head::{self, Opened},
+    plan::{Bounds, Layout, Position, Run},
+    records::Records,
+    revise,
+    split::{Cuts, Cutter, Parked},
+    stream::Text,
+    window::Window,
+};
+use crate::files::{Input, Stored, changed_in_mid_run};
+
+/// The reader of files in `format`.
+pub fn source<F: Format>(format: F, settings: Settings, setup: &Setup<'_>) -> Result<Box<dyn Source>> {
+    let input = Input::new(settings.resource.as_ref(), &settings.path, setup)?;
+    Ok(Box::new(Files { format, settings, input, parked: Parked::default() }))
+}
+
+struct Files<F> {
+    format: F,
+    settings: Settings,
+    input: Input,
+    parked: Parked,
+}
+
+impl<F: Format> Files<F> {
+    fn inspect(&self, file: Stored) -> Result<Option<Opened<F::Shape>>> {
+        head::inspect(&self.format, file, self.settings.encoding)
+    }
+
+    fn records(&self, layout: Layout<F::Shape>, window: Window, from: Position) -> Records<'_, F> {
+        Records::new((&self.format, &self.settings), layout, window, from)
+    }
+
+    fn cutter(&self, cx: &Cx, layout: &Layout<F::Shape>) -> Cutter {
+        Cutter::new(self.format.width(&layout.shape), cx.chunk_rows)
+    }
+
+    /// A stream must be the very file that was surveyed.
+    fn open(&self, layout: &Layout<F::Shape>) -> Result<Text> {
+        let file = self.input.folder.open(&layout.path)?;
+        layout.version.iter().try_for_each(|version| file.check_version(version))?;
+        Ok(Text { file, packing: layout.packing })
+    }
+
+    fn start(&self, cx: &Cx, spec: &Json, cursor: Option<&Json>) -> Result<Cuts<'_, F>> {
+        let layout: Layout<F::Shape> = from_json(spec)?;
+        let text = self.open(&layout)?;
+        if layout.version.is_none() && self.inspect(text.file.clone())?.is_none_or(|now| now.layout != layout)
+        {
+            return Err(changed_in_mid_run(&layout.path));
+        }
+        let position = cursor.map_or(Ok(layout.body), from_json::<Position>)?;
+        let (window, cutter) = (self.parked.take(&text, position.byte), self.cutter(cx, &layout));
+        Ok(Cuts::new(self.records(layout, window, position), cutter, &self.parked))
+    }
+
+    fn take_apart(&self, cx: &Cx, layout: Layout<F::Shape>, run: &Run, bytes: &[u8]) -> Result<Read> {
+        let mut piece = Piece::new(bytes, layout.packing.charset, run);
+        let rows =
+            self.format.read(cx, &layout.shape, &mut piece).map_err(|it| it.at(run.place(&layout.path)))?;
+        piece.finish(rows, run, layout.path)
+    }
+}
+
+fn empty_file(path: &str) -> Failure {
+    Failure::fatal("the file is empty").at(path)
+}
+
+#[async_trait]
+impl<F: Format> Source for Files<F> {
+    async fn survey(&self, cx: &Cx) -> Result<Survey> {
+        let on_line = |failure: Failure| failure.on_line(self.input.line);
+        let paths = self.input.find(&cx.scope, self.settings.allow_empty)?;
+        if let ([first, second, ..], [name, ..]) = (&paths[..], &self.format.hands_on()[..]) {
+            let message =
+                format!("`{name}` can come from one file only, and `{first}` and `{second}` both match");
+            return Err(on_line(Failure::fatal(message)).advise("give a `path` that matches one file"));
+        }
+        let mut survey = Survey { rows_estimate: Some(0), ..Survey::default() };
+        for path in paths {
+            let opened = self.input.folder.open(&path).and_then(|file| self.inspect(file));
+            let Some(Opened { layout, values, rows_estimate, .. }) = opened.map_err(on_line)? else {
+                if self.settings.allow_empty {
+                    continue;
+                }
+                return Err(on_line(empty_file(&path)).advise("add `allow_empty: true` if that is no fault"));
+            };
+            let schema = Arc::new(self.format.schema(&layout.shape));
+            if !survey.schemas.contains(&schema) {
+                survey.schemas.push(schema);
+            }
+            survey.partitions.push(Partition { label: path, spec: to_json(&layout) });
+            survey.rows_estimate = survey.rows_estimate.zip(rows_estimate).map(|(sum, rows)| sum + rows);
+            survey.values.extend(values);
+        }
+        Ok(survey)
+    }
+
+    fn hands_on(&self) -> Vec<String> {
+        self.format.hands_on()
+    }
+
+    fn split<'a>(&'a self, cx: &'a Cx, spec: Json, cursor: Option<Json>) -> BoxStream<'a, Result<Cut>> {
+        match self.start(cx, &spec, cursor.as_ref()) {
+            Ok(cuts) => stream::iter(cuts).boxed(),
+            Err(failure) => stream::iter([Err(failure)]).boxed(),
+        }
+    }
+
+    /// A stream's chunk comes here only if it was cut by `revise`, which carries nothing.
+    async fn read(&self, cx: &Cx, spec: &Json, bounds: &Json) -> Result<Read> {
+        let (layout, Bounds { run, .. }): (Layout<F::Shape>, _) = (from_json(spec)?, from_json(bounds)?);
+        let (text, length) = (self.open(&layout)?, run.end.byte.saturating_sub(run.start.byte) as usize);
+        if !layout.packing.is_stream() {
+            let mut bytes = vec![0; length];
+            text.file.read_at(&mut bytes, run.start.byte + layout.packing.mark)?;
+            return self.take_apart(cx, layout, &run, &bytes);
+        }
+        let mut window = self.parked.take(&text, run.start.byte);
+        let filled = window.advance(run.start.byte).and_then(|()| window.fill_to(length));
+        filled.map_err(|failure| failure.at(run.place(&layout.path)))?;
+        let read = self.take_apart(cx, layout, &run, window.bytes().get(..length).unwrap_or_default());
+        self.parked.put(window);
+        read
+    }
+
+    fn unpack(&self, cx: &Cx, spec: &Json, bounds: &Json, bytes: Vec<u8>) -> Result<Read> {
+        self.take_apart(cx, from_json(spec)?, &from_json::<Bounds>(bounds)?.run, &bytes)
+    }
+
+    fn decode(&self, cx: &Cx, rows: Rows) -> Result<Sifted> {
+        self.format.decode(cx, rows)
+    }
+
+    async fn revise(&self, cx: &Cx, spec: &Json, plan: &[Planned]) -> Result<Option<Revision>> {
+        let old: Layout<F::Shape> = from_json(spec)?;
+        let pass_over = "put it back; to pass over rows that were not loaded, delete them and keep the rest";
+        let file = self.input.folder.open(&old.path);
+        let file = file.map_err(|it| if it.kind == Kind::Fatal { it.advise(pass_over) } else { it })?;
+        let Opened { text, layout: new, .. } =
+            self.inspect(file)?.ok_or_else(|| empty_file(&old.path).advise("put it back as it was"))?;
+        let records = || self.records(new.clone(), Window::new(&text), new.body);
+        if new == old && revise::stands(records(), plan)? {
+            return Ok(None);
+        }
+        if plan.iter().any(|planned| planned.committed)
+            && let Some(conflict) = self.format.conflict(&old.shape, &new.shape)
+        {
+            return Err(Failure::fatal(conflict).at(&new.path).advise(revise::MEND));
+        }
+        revise::replan(records(), plan, self.cutter(cx, &new)).map(Some)
+    }
+}
