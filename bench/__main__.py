@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bench import data, peer, report
-from bench.runners import PEERS, RUNNERS, Sample, Track, can_do
+from bench.runners import PEERS, RUNNERS, Track, can_do
 from bench.workloads import WORKLOADS, Workload
 from scripts.servers import ROOT, Servers, tidy_exit
 
@@ -23,21 +23,24 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def measure(track: Track, workload: Workload, options: argparse.Namespace) -> None:
+def measure(
+    track: Track, workload: Workload, options: argparse.Namespace, results: dict[str, report.Samples]
+) -> None:
     rows = options.rows or workload.rows
     payments = data.payments_file(rows, options.seed, workload.bad_every)
     track.prepare(workload, payments)
-    samples: dict[str, list[Sample]] = {runner: [] for runner in options.runners if can_do(runner, workload)}
+    samples: report.Samples = {runner: [] for runner in options.runners if can_do(runner, workload)}
     for number in range(1, options.rounds + 1):
         for runner, taken in samples.items():
             taken.append(track.take_turn(runner, workload, payments))
             print(f"{workload.name}, round {number}, {runner}: {taken[-1].seconds:.2f} s", file=sys.stderr)
-    print("", *report.lines(workload, rows, samples), "", sep="\n", flush=True)
+    results[workload.name] = samples
+    print("", *report.lines(workload, rows, samples, results.get("load", {})), "", sep="\n", flush=True)
 
 
 def main() -> None:
     options = parse_options()
-    workloads = [WORKLOADS[name] for name in options.workloads]
+    workloads = [workload for name, workload in WORKLOADS.items() if name in options.workloads]
     if any(can_do(runner, it) for it in workloads for runner in options.runners if runner in PEERS):
         print(f"Spring Batch runs on {peer.jdk()}", flush=True)
         peer.class_path()
@@ -46,8 +49,9 @@ def main() -> None:
         track = Track(servers, binary, options.runners, workloads)
         version = data.call(track.postgres.command("SHOW server_version")).strip()
         print(f"{os.cpu_count()} cores, Postgres {version}, seed {options.seed}", flush=True)
+        results: dict[str, report.Samples] = {}
         for workload in workloads:
-            measure(track, workload, options)
+            measure(track, workload, options, results)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,12 @@ from scripts.servers import ROOT, Failure, Postgres
 HERE = ROOT / "bench"
 CACHE = ROOT / "target/bench"
 SETTINGS = ("shared_buffers=2GB", "max_wal_size=16GB", "checkpoint_timeout=30min")
-RULE = """
+SETTLE = """
     SELECT id, store_id, customer, amount, round(amount * 0.029, 2) AS fee, upper(currency) AS currency,
         paid_at, memo
-    FROM payments WHERE status <> 'void' AND amount >= 0"""
+    FROM payments WHERE status <> 'void'"""
+# Less the rows that the table refuses.
+RULE = f"{SETTLE} AND amount >= 0"
 
 
 def positive(text: str) -> int:
@@ -58,23 +60,23 @@ def fill_tables(postgres: Postgres, payments: Path) -> None:
 
 
 def verify(postgres: Postgres, who: str, table: str = "settlements") -> None:
-    missing, extra = call(
-        postgres.command(
-            f"SELECT count(*) FROM ({RULE} EXCEPT ALL TABLE {table}) AS missing",
-            f"SELECT count(*) FROM (TABLE {table} EXCEPT ALL {RULE}) AS extra",
-        )
-    ).split()
-    if (missing, extra) != ("0", "0"):
-        raise Failure(
-            f"{who} gave a wrong result: {missing} rows are missing and {extra} should not be there"
-        )
+    """Pairs rows by id, which no two payments share. A row that is there twice shows as one pair too many."""
+    compare = f"""SELECT count(*) FILTER (WHERE ROW(due.*) IS DISTINCT FROM ROW(stored.*)),
+            count(*) - (SELECT count(*) FROM ({RULE}) AS due)
+        FROM ({RULE}) AS due FULL JOIN {table} AS stored ON stored.id = due.id"""
+    # Both sides are on disk in about the order of their ids, so a merge is quickest.
+    plan = "SET work_mem = '1GB'; SET enable_hashjoin = off; SET jit = off"
+    wrong, extra = call(postgres.command(plan, compare)).strip().split("|")
+    if (wrong, extra) != ("0", "0"):
+        raise Failure(f"{who} gave a wrong result: {wrong} ids differ, and {extra} rows should not be there")
 
 
-def verify_file(postgres: Postgres, csv: Path, who: str) -> None:
-    """For a result in a CSV file with no header. Its amounts are taken as they are, with no rounding."""
+def verify_file(postgres: Postgres, csv: Path, who: str, header: bool = False) -> None:
+    """For a result in a CSV file. Its amounts are taken as they are, with no rounding."""
     create = """CREATE UNLOGGED TABLE found (LIKE settlements);
         ALTER TABLE found ALTER amount TYPE numeric, ALTER fee TYPE numeric"""
+    load = rf"\copy found FROM pstdin (FORMAT csv, HEADER {'match' if header else 'false'}, ENCODING 'UTF8')"
     with csv.open("rb") as rows:
-        call(postgres.command(create, r"\copy found FROM pstdin (FORMAT csv, ENCODING 'UTF8')"), stdin=rows)
+        call(postgres.command(create, load), stdin=rows)
     verify(postgres, who, "found")
     call(postgres.command("DROP TABLE found"))

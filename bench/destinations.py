@@ -1,7 +1,9 @@
 """Where rows go: how each place is emptied and checked, and how fast its server alone fills it."""
 
+import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -70,6 +72,43 @@ class Table:
 
     def verify(self, who: str) -> None:
         data.verify(self.postgres, who)
+
+
+class File:
+    """One CSV file with a header, in id order."""
+
+    path = data.CACHE / "settlements.csv"
+
+    def __init__(self, postgres: Postgres) -> None:
+        self.postgres = postgres
+        # The hashes of files that were found right, since a runner writes the same bytes in each round.
+        self.right: set[bytes] = set()
+
+    def prepare(self, workload: Workload) -> None:
+        self.right.clear()
+
+    def reset(self, workload: Workload) -> None:
+        self.path.unlink(missing_ok=True)
+        data.call(self.postgres.command("CHECKPOINT"))
+
+    def floor(self, workload: Workload) -> float:
+        query = " ".join(data.SETTLE.split())
+        copy = rf"\copy ({query} ORDER BY id) TO pstdout (FORMAT csv, HEADER, ENCODING 'UTF8')"
+        began = time.perf_counter()
+        with self.path.open("wb") as output:
+            data.call(self.postgres.command(copy), stdout=output)
+        return time.perf_counter() - began
+
+    def verify(self, who: str) -> None:
+        content = self.path.read_bytes()
+        digest = hashlib.sha256(content).digest()
+        if digest not in self.right:
+            data.verify_file(self.postgres, self.path, who, header=True)
+            # No payment holds a line break.
+            ids = (int(line.partition(b",")[0]) for line in content.splitlines()[1:])
+            data.require(all(a < b for a, b in pairwise(ids)), f"{who} did not write in id order")
+            self.right.add(digest)
+        self.path.unlink()
 
 
 class Collection:

@@ -35,7 +35,7 @@ def report(stage: Stage, rate: int, set_at: str) -> None:
     lowest, highest, busiest = min(windows(ticks, 10)), max(windows(ticks, 10)), max(windows(ticks, 1))
     print(
         f"  {rate:,}/s: over any 10 s, {lowest / rate:.1%} to {highest / rate:.1%} of it; in the first second"
-        f" {sum(ticks[:TICKS]) / rate:.2f}x, and in the busiest {busiest / rate:.2f}x; one job had {share:.1%}"
+        f" {sum(ticks[:TICKS]) / rate:.2f}x, and in the busiest {busiest / rate:.2f}x; a job had {share:.1%}"
     )
 
 

@@ -4,19 +4,25 @@ from collections.abc import Iterator
 from statistics import median
 
 from bench.runners import BATCHLINE, Sample
-from bench.workloads import Workload
+from bench.workloads import CSV, Workload
+
+Samples = dict[str, list[Sample]]
 
 
-def lines(workload: Workload, rows: int, samples: dict[str, list[Sample]]) -> Iterator[str]:
+def medians_of(samples: Samples) -> dict[str, float]:
+    return {runner: median(sample.seconds for sample in taken) for runner, taken in samples.items()}
+
+
+def lines(workload: Workload, rows: int, samples: Samples, of_load: Samples) -> Iterator[str]:
     caveat = "" if rows == workload.rows else f" (its targets are set for {workload.rows:,})"
     yield f"{workload.name}: {rows:,} rows{caveat}"
-    medians = {runner: median(sample.seconds for sample in taken) for runner, taken in samples.items()}
+    medians, csv = medians_of(samples), medians_of(of_load)
     for runner, taken in samples.items():
         rounds = " ".join(f"{sample.seconds:.2f}" for sample in taken)
         yield f"  {runner:<12}{medians[runner]:7.2f} s   median of {rounds}"
     for runner in BATCHLINE:
         if runner in medians:
-            yield from verdicts(workload, runner, medians)
+            yield from verdicts(workload, runner, medians | ({CSV: csv[runner]} if runner in csv else {}))
     if "submit" in samples:
         yield from costs(samples["submit"])
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import data, peer
-from bench.destinations import Collection, Destination, Table
+from bench import data, formats, peer
+from bench.destinations import Collection, Destination, File, Table
 from bench.usage import Meter, Usage
 from bench.workloads import Workload
 from scripts.servers import Servers, free_ports
@@ -25,7 +25,8 @@ class Sample:
 def can_do(runner: str, workload: Workload) -> bool:
     if runner in PEERS:
         return runner in peer.SETTINGS.get(workload.name, {})
-    return runner != "floor" or any(bar.runner == "floor" for bar in workload.targets)
+    has_floor = bool(workload.floor) or workload.destination != "table"
+    return runner != "floor" or has_floor
 
 
 class Track:
@@ -37,7 +38,12 @@ class Track:
         self.binary = binary
         self.postgres = servers.postgres(data.SETTINGS)
         self.broker = servers.broker()
-        self.destinations: dict[str, Destination] = {"table": Table(self.postgres, servers.folder)}
+        self.destinations: dict[str, Destination] = {
+            "table": Table(self.postgres, servers.folder),
+            "file": File(self.postgres),
+        }
+        # The file that the table `payments` holds.
+        self.held: Path | None = None
         mongo_url = None
         if any(workload.destination == "collection" for workload in workloads):
             self.destinations["collection"] = collection = Collection(servers, self.postgres)
@@ -51,7 +57,10 @@ class Track:
                 self.pids[service.name] = service.process.pid
 
     def prepare(self, workload: Workload, payments: Path) -> None:
-        data.fill_tables(self.postgres, payments)
+        formats.make(payments, workload.ending)
+        if payments != self.held:
+            data.fill_tables(self.postgres, payments)
+            self.held = payments
         self.destinations[workload.destination].prepare(workload)
 
     def take_turn(self, runner: str, workload: Workload, payments: Path) -> Sample:
@@ -68,7 +77,8 @@ class Track:
 
     def spring(self, runner: str, workload: Workload, payments: Path) -> Sample:
         database = f"jdbc:postgresql://127.0.0.1:{self.postgres.port}/postgres?user=postgres"
-        properties = {**peer.SETTINGS[workload.name][runner], "db": database, "file": payments}
+        file = File.path if workload.destination == "file" else payments
+        properties = {**peer.SETTINGS[workload.name][runner], "db": database, "file": file}
         if workload.peer_uses_broker:
             properties["amqp"] = self.broker.url
         return Sample(peer.run(properties))

@@ -16,6 +16,10 @@ EVEN_IDS_HALF_WRONG = f"""INSERT INTO settlements
     FROM ({RULE}) AS settled WHERE id % 2 = 0 ORDER BY id"""
 
 
+# Stands in a bar for the same runner's time on `load`.
+CSV = "CSV"
+
+
 @dataclass(frozen=True)
 class Bar:
     """The speed that Batchline must reach, as a multiple of another runner's."""
@@ -41,7 +45,8 @@ class Workload:
     goals: tuple[Bar, ...]
     # A job that reads a file is given the file's name, less its ending, as `input`.
     source: Literal["file", "table"] = "file"
-    destination: Literal["table", "collection"] = "table"
+    ending: str = ".csv"
+    destination: Literal["table", "collection", "file"] = "table"
     # One row in this many is refused by the table.
     bad_every: int = 0
     # What each of the floor's two psql sessions runs, with its half of the result on standard input.
@@ -50,6 +55,10 @@ class Workload:
     # What fills the emptied table before each run.
     preload: tuple[str, ...] = ()
     peer_uses_broker: bool = False
+
+
+def load_as(name: str, ending: str) -> Workload:
+    return Workload(name, 2_000_000, targets=(within(1.5, CSV),), goals=(), ending=ending)
 
 
 WORKLOADS = {
@@ -62,6 +71,10 @@ WORKLOADS = {
             goals=(faster(2, "expert"),),
             floor=(COPY_IN,),
         ),
+        load_as("jsonl", ".jsonl"),
+        load_as("parquet", ".parquet"),
+        load_as("gzip", ".csv.gz"),
+        load_as("fixed", ".txt"),
         Workload(
             "copy",
             2_000_000,
@@ -81,6 +94,14 @@ WORKLOADS = {
                 UPSERT_STAGED,
             ),
             preload=(EVEN_IDS_HALF_WRONG, "VACUUM ANALYZE settlements"),
+        ),
+        Workload(
+            "export",
+            2_000_000,
+            targets=(faster(2, "stock"),),
+            goals=(faster(3, "stock"),),
+            source="table",
+            destination="file",
         ),
         Workload("mongo", 2_000_000, targets=(within(1.5, "floor"),), goals=(), destination="collection"),
         Workload(
