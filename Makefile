@@ -23,14 +23,14 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres pgbouncer rabbitmq python 'mongod?' -- cargo test --workspace --locked
+	$(WITH) postgres pgbouncer rabbitmq python 'mongod?' 'weed?' -- cargo test --workspace --locked
 
 chaos: SEED = 1
 chaos: RUNS = 20
 chaos: LANES = 8
 chaos:
 	CHAOS_SEED=$(SEED) CHAOS_RUNS=$(RUNS) CHAOS_LANES=$(LANES) CHAOS_VARIANT='$(VARIANT)' \
-		$(WITH) postgres rabbitmq 'mongod?' -- \
+		$(WITH) postgres rabbitmq 'mongod?' 'weed?' -- \
 		cargo test --locked -p batchline --test it chaos::many_seeds -- --ignored --nocapture
 
 lint: $(VENV)/installed

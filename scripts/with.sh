@@ -2,7 +2,8 @@
 # with.sh TOOL... -- COMMAND...: installs whichever tools are missing, then runs the command.
 #
 # Tools come from Debian's packages. Without root or sudo they are unpacked under target/tools and used from there.
-# Debian has no mongod, which comes from conda-forge. `mongod?` goes on without it, except in CI.
+# Debian has no mongod and no weed (SeaweedFS, an S3 server), which come from conda-forge.
+# `mongod?` and `weed?` go on without them, except in CI.
 set -eu
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
@@ -90,42 +91,47 @@ use_unpacked() {
     fi
 }
 
-find_mongod() {
-    PATH=$PATH:$tools/mongod
-    has mongod && return
+# find_in_conda PROGRAM PACKAGE
+find_in_conda() {
+    PATH=$PATH:$tools/$1
+    has "$1" && return
     for installer in micromamba mamba conda; do
         has $installer || continue
-        echo "Installing: mongodb, from conda-forge" >&2
-        $installer create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge mongodb >&2 || continue
+        echo "Installing: $2, from conda-forge" >&2
+        $installer create --yes --quiet --prefix "$tools/conda-$2" --override-channels --channel conda-forge "$2" >&2 || continue
         # The environment's other programs stay off PATH.
-        mkdir -p "$tools/mongod"
-        ln -sf ../conda/bin/mongod "$tools/mongod/mongod"
+        mkdir -p "$tools/$1"
+        ln -sf "../conda-$2/bin/$1" "$tools/$1/$1"
         return
     done
     return 1
 }
 
-want_mongod() {
-    find_mongod && return
-    mend="Put mongod on PATH, or else micromamba, mamba or conda, with which it is installed from conda-forge."
-    if [ "$1" = mongod ] || [ -n "${CI:-}" ]; then fail "There is no mongod. $mend"; fi
-    export NO_MONGOD=1
-    trap 'printf "\n*** MONGODB WAS NOT TESTED: there is no mongod. ***\n%s\n\n" "$mend" >&2' EXIT
+# want_from_conda TOOL PACKAGE SUBJECT VARIABLE: the variable tells tests that the tool is missing.
+want_from_conda() {
+    program=${1%'?'}
+    find_in_conda "$program" "$2" && return
+    mend="Put $program on PATH, or else micromamba, mamba or conda, with which it is installed from conda-forge."
+    if [ "$1" = "$program" ] || [ -n "${CI:-}" ]; then fail "There is no $program. $mend"; fi
+    export "$4=1"
+    untested="$untested\n*** $3 WAS NOT TESTED: there is no $program. ***\n$mend\n"
+    trap 'printf "%b\n" "$untested" >&2' EXIT
 }
 
 use_unpacked
 packages=
+untested=
 while [ "$1" != -- ]; do
-    case $1 in mongod | 'mongod?')
-        want_mongod "$1"
-        shift
-        continue
+    case $1 in
+    mongod | 'mongod?') want_from_conda "$1" mongodb MONGODB NO_MONGOD ;;
+    weed | 'weed?') want_from_conda "$1" seaweedfs S3 NO_WEED ;;
+    *)
+        lacks=$(lacking "$1")
+        for package in $lacks; do
+            packages="$packages $package"
+        done
         ;;
     esac
-    lacks=$(lacking "$1")
-    for package in $lacks; do
-        packages="$packages $package"
-    done
     shift
 done
 shift
@@ -137,6 +143,6 @@ if [ -n "$packages" ]; then
     if can_be_root; then install $packages; else unpack $packages; fi >&2
     use_unpacked
 fi
-# The warning about mongod comes last, where it is seen.
-[ -n "${NO_MONGOD:-}" ] || exec "$@"
+# The warning about what was not tested comes last, where it is seen.
+[ -n "$untested" ] || exec "$@"
 "$@"

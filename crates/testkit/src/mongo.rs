@@ -1,6 +1,5 @@
 use std::{
-    env, fs,
-    io::{self, Write},
+    fs,
     process::Command,
     sync::{
         Mutex, OnceLock,
@@ -11,7 +10,7 @@ use std::{
 use mongodb::{Client, Database, bson::doc};
 
 use crate::{
-    Process, eventually, free_port,
+    Process, eventually, free_port, is_missing,
     wait::{listens, wait_until},
     watchdog::Folder,
 };
@@ -28,14 +27,7 @@ pub struct Mongo {
 impl Mongo {
     /// Whether `scripts/with.sh` found that mongod cannot be had. A test that needs it then returns at once.
     pub fn is_missing() -> bool {
-        let missing = env::var_os("NO_MONGOD").is_some();
-        if missing {
-            // Not `eprintln!`, which the test harness would swallow.
-            let test = std::thread::current();
-            let _ =
-                writeln!(io::stderr(), "NOT RUN, for want of mongod: {}", test.name().unwrap_or("a test"));
-        }
-        missing
+        is_missing("mongod")
     }
 
     /// The one standalone server of this test binary. A test that kills its server uses [`Mongo::start`].
