@@ -25,6 +25,10 @@ pub fn register(registry: &mut Registry) {
     registry.readers.insert("stage", stage::reader);
     registry.processors.insert("http", http::processor);
     registry.processors.insert("lookup", postgres::lookup);
+    registry.writers.insert("csv", output::csv::writer);
+    registry.writers.insert("fixed", output::fixed::writer);
+    registry.writers.insert("json", output::json::array_writer);
+    registry.writers.insert("jsonl", output::json::lines_writer);
     registry.writers.insert("http", http::writer);
     registry.writers.insert("mongodb", mongodb::writer);
     registry.writers.insert("postgres", postgres::writer);

@@ -9,3 +9,4 @@ mod scan;
 mod title;
 
 pub use format::{reader, reader_with_read_size};
+pub(crate) use options::delimiter;

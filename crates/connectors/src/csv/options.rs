@@ -48,7 +48,7 @@ pub fn as_delimiter(text: &[u8]) -> Option<u8> {
     }
 }
 
-fn delimiter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+pub fn delimiter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
     Node::read_with(deserializer, |node| {
         let text = node.text().unwrap_or_default();
         as_delimiter(text.as_bytes()).map(Some).ok_or_else(|| {

@@ -5,11 +5,14 @@ mod folder;
 mod input;
 mod object;
 mod options;
+mod pattern;
+mod search;
 mod stored;
 mod tasklet;
 pub(crate) mod template;
 
 pub use bucket::Bucket;
+pub(crate) use folder::unless_missing;
 pub use folder::{Folder, read_failure};
 pub use input::Input;
 pub use stored::{Stored, changed_in_mid_run};

@@ -3,12 +3,21 @@
 use std::fmt::Write;
 
 use arrow_array::{Array, StringArray};
+use arrow_schema::Field;
 use batchline_api::{Column, Result, Rows, Type, Value, Zone, convert, type_of};
 
 use super::{
     columns::JSON_KEY,
     scan::{plain_bytes, validate},
 };
+
+const SPARSE_KEY: &str = "batchline.sparse";
+
+/// Marks a column whose key an object lacks where the value is null. It must not be the first.
+pub fn left_out_when_null(mut field: Field) -> Field {
+    field.metadata_mut().insert(SPARSE_KEY.to_owned(), String::new());
+    field
+}
 
 /// How the text of a value is put in JSON.
 #[derive(Clone, Copy)]
@@ -55,6 +64,7 @@ struct Member {
     /// The key with its quotes and colon.
     lead: String,
     form: Form,
+    is_sparse: bool,
     texts: StringArray,
     misfits: Vec<(usize, String)>,
 }
@@ -74,7 +84,15 @@ impl Encoder {
             write_string(&mut lead, &name);
             lead.push(':');
             let convert::Converted { array: texts, misfits } = convert::to_text(&Column { ty, array }, zone);
-            Ok(Member { name, lead, form: if is_json { Form::Json } else { Form::of(ty) }, texts, misfits })
+            let form = if is_json { Form::Json } else { Form::of(ty) };
+            Ok(Member {
+                name,
+                lead,
+                form,
+                is_sparse: field.metadata().contains_key(SPARSE_KEY),
+                texts,
+                misfits,
+            })
         });
         Ok(Encoder { members: members.collect::<Result<_>>()? })
     }
@@ -83,7 +101,10 @@ impl Encoder {
     pub fn write(&self, out: &mut String, row: usize) -> Result<(), String> {
         let start = out.len();
         out.push('{');
-        for Member { name, lead, form, texts, misfits } in &self.members {
+        for Member { name, lead, form, is_sparse, texts, misfits } in &self.members {
+            if *is_sparse && texts.is_null(row) {
+                continue;
+            }
             out.push_str(lead);
             let written = match misfits.binary_search_by_key(&row, |misfit| misfit.0) {
                 Ok(at) => Err(misfits[at].1.clone()),

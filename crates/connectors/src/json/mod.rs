@@ -10,6 +10,6 @@ mod scan;
 
 pub use columns::{Columns, Declared};
 pub use decoder::{COLUMNS_MAX, Decoder};
-pub use encoder::{Encoder, write_string, write_value};
+pub use encoder::{Encoder, left_out_when_null, write_string, write_value};
 pub use pointer::Pointer;
 pub use scan::{DEPTH_MAX, elements, text_of, validate};

@@ -16,6 +16,7 @@ mod split;
 mod stream;
 mod window;
 
+pub(crate) use encoding::named;
 pub use encoding::{Charset, Encoding};
 pub use format::{Format, Inspected, Scanned, Span, Start, Stretch};
 pub use head::{HEAD_BYTES_MAX, Head, Tail};

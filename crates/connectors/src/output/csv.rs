@@ -1,0 +1,104 @@
+//! The `csv` writer.
+
+use arrow_array::{Array, StringArray};
+use batchline_api::{Column, Cx, Located, Node, Result, Rows, Setup, Sink, Type, convert, type_of};
+use serde::Deserialize;
+
+use super::{
+    Cells, Destination,
+    cells::has_weak_ends,
+    charset::Charset,
+    text::{self, Frame, Layout, LineEnding, Record},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    #[serde(rename = "use")]
+    resource: Option<Located<String>>,
+    path: Located<String>,
+    #[serde(default)]
+    overwrite: bool,
+    #[serde(default)]
+    encoding: Charset,
+    header: Option<bool>,
+    #[serde(default, deserialize_with = "crate::csv::delimiter")]
+    delimiter: Option<u8>,
+    #[serde(default)]
+    line_ending: LineEnding,
+    #[serde(default)]
+    spreadsheet: bool,
+}
+
+pub fn writer(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
+    let Options { resource, path, overwrite, encoding, header, delimiter, line_ending, spreadsheet } =
+        options.read()?;
+    let is_tsv = path.to_ascii_lowercase().split('.').skip(1).any(|ending| ending == "tsv");
+    let cells = Cells { delimiter: delimiter.unwrap_or(if is_tsv { b'\t' } else { b',' }), spreadsheet };
+    let is_marked = spreadsheet && encoding.is_utf8();
+    let csv = Csv { cells, header: header.unwrap_or(true), line_ending, is_marked };
+    text::sink(Destination { resource, path, overwrite }, csv, encoding, setup)
+}
+
+#[derive(Debug)]
+struct Csv {
+    cells: Cells,
+    header: bool,
+    line_ending: LineEnding,
+    is_marked: bool,
+}
+
+struct Texts {
+    ty: Type,
+    array: StringArray,
+    /// One look at the whole column has shown that no value holds anything to quote or to guard.
+    is_plain: bool,
+}
+
+impl Csv {
+    fn write(&self, out: &mut String, columns: &[Texts], row: usize) {
+        // Readers pass over a line of bare delimiters. Only in a column of text is `""` other than null.
+        let witness = (columns.iter().all(|column| column.array.is_null(row)))
+            .then(|| columns.iter().position(|column| column.ty != Type::Text).unwrap_or(0));
+        for (index, Texts { array, is_plain, .. }) in columns.iter().enumerate() {
+            if index > 0 {
+                out.push(self.cells.delimiter.into());
+            }
+            match array.is_valid(row).then(|| array.value(row)) {
+                Some(text) if *is_plain && !has_weak_ends(text) => out.push_str(text),
+                Some(text) => self.cells.write(out, text),
+                None if witness == Some(index) => self.cells.write(out, ""),
+                None => {}
+            }
+        }
+        out.push_str(self.line_ending.text());
+    }
+}
+
+impl Layout for Csv {
+    fn ending(&self) -> &'static str {
+        "csv"
+    }
+
+    fn records<'a>(&'a self, cx: &'a Cx, rows: &Rows) -> Result<(Frame, Record<'a>)> {
+        let (mut columns, mut head) = (Vec::new(), String::new());
+        for (field, array) in rows.columns() {
+            let ty = type_of(&field)?;
+            let array = convert::to_text(&Column { ty, array }, &cx.scope.zone).array;
+            let is_plain = !self.cells.spreadsheet && !self.cells.holds_special(array.value_data());
+            if !columns.is_empty() {
+                head.push(self.cells.delimiter.into());
+            }
+            self.cells.write_heading(&mut head, field.name());
+            columns.push(Texts { ty, array, is_plain });
+        }
+        let shape = format!("{head}{self:?}");
+        let head =
+            if self.header && !columns.is_empty() { head + self.line_ending.text() } else { String::new() };
+        let record = move |out: &mut String, row| {
+            self.write(out, &columns, row);
+            Ok(())
+        };
+        Ok((Frame { shape, head, is_marked: self.is_marked, ..Frame::default() }, Box::new(record)))
+    }
+}
