@@ -28,7 +28,7 @@ pub fn header_below<'a>(
     }
     let fits = |row: &&Row| row.filled <= first.filled && row.fields.len() >= first.filled;
     let is_doubtful = first.filled == 1 || 2 * rest.iter().filter(fits).count() < rest.len();
-    let found = tables.iter().filter_map(|table| Some((*table, table_start(table, first.filled)?)));
+    let found = tables.iter().filter_map(|table| Some((*table, table_start(table)?)));
     let Some((table, index)) = found.min_by_key(|it| it.0[it.1].start.line).filter(|_| is_doubtful) else {
         return Ok(None);
     };
@@ -49,11 +49,11 @@ fn reads_as_names(row: &Row) -> bool {
 }
 
 /// A later row of another width than the first, which reads as names and is as wide as most rows below it.
-fn table_start(rows: &[Row], first_width: usize) -> Option<usize> {
+fn table_start(rows: &[Row]) -> Option<usize> {
     (1..rows.len()).find(|&index| {
         let (row, below) = (&rows[index], &rows[index + 1..]);
         let agreeing = below.iter().filter(|it| it.fields.len() == row.fields.len()).count();
-        let could_be_header = reads_as_names(row) && row.filled > 1 && row.filled != first_width;
+        let could_be_header = reads_as_names(row) && row.filled > 1 && row.filled != rows[0].filled;
         // The further down it stands, the more rows must bear it out.
         could_be_header && 2 * agreeing > below.len() && agreeing + 1 >= index.min(4)
     })

@@ -91,13 +91,13 @@ fn estimate<F: Format>(format: &F, head: &Head<'_>, start: &Start<F::Shape>) -> 
     let end = start.end.or(head.text.len()).or(head.is_whole.then_some(held))?;
     let bytes = head.bytes.get(start.body.byte as usize..end.min(held) as usize)?;
     let stretch = Stretch { bytes, line: start.body.line, is_first: true, is_last: end <= held };
-    let mut rows = 0_u64;
-    let scanned = format.scan(&start.shape, stretch, |_| {
-        rows += 1;
+    let (mut rows, mut covered) = (0, 0);
+    format.scan(&start.shape, stretch, |record| {
+        (rows, covered) = (rows + 1, record.end as u64);
         true
     });
     if stretch.is_last {
         return Some(rows);
     }
-    (end - start.body.byte).saturating_mul(rows).checked_div(scanned.start as u64)
+    (end - start.body.byte).saturating_mul(rows).checked_div(covered)
 }

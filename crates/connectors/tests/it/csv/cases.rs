@@ -44,6 +44,11 @@ fn small_cases_give_their_rows() {
 }
 
 #[test]
+fn characters_of_every_length_survive_any_cut() {
+    (1..9).for_each(|read_bytes| check("restart-file-output", "", 40, read_bytes));
+}
+
+#[test]
 fn a_numeric_keeps_every_digit() {
     check("csv-decimal-rounding", "columns: { amount: numeric }", 4, 64);
 }
@@ -77,6 +82,7 @@ fn cp949_is_refused_as_utf8() {
     assert_mentions(failure, &["input.csv line 1:", "not UTF-8", "encoding: cp949"]);
 }
 
+/// The rows that `csv-leading-zeros-late-types` generates.
 #[test]
 fn no_type_is_guessed() {
     let mut text = "id,zone,code,weight,ref,seen\n".to_owned();

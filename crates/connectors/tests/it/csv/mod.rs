@@ -1,11 +1,13 @@
 mod cases;
+mod fuzz;
 mod paths;
 mod properties;
 mod reading;
 mod revising;
 mod spellings;
+mod streams;
 
-use std::{fs, path::Path};
+use std::{cell::RefCell, collections::HashMap, fs, path::Path};
 
 use batchline_api::{
     Chunk, Column, Cut, Cx, Failure, Json, Node, Resources, Result, Rows, Scope, Setup, Source, Zone,
@@ -27,6 +29,8 @@ fn now<T>(future: impl Future<Output = T>) -> T {
 struct Reader {
     source: Box<dyn Source>,
     cx: Cx,
+    /// What the repository would keep, by the chunk's bounds.
+    carried: RefCell<HashMap<Json, Vec<u8>>>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -45,7 +49,11 @@ impl Reader {
     fn with(resources: &Resources, options: &str, chunk_rows: usize, read_bytes: usize) -> Result<Reader> {
         let source =
             reader_with_read_size(&Node::parse(options)?, &Setup { resources, known: None }, read_bytes)?;
-        Ok(Reader { source, cx: Cx { chunk_rows, ..Cx::detached(Scope::default()) } })
+        Ok(Reader {
+            source,
+            cx: Cx { chunk_rows, ..Cx::detached(Scope::default()) },
+            carried: RefCell::default(),
+        })
     }
 
     /// Of `input.csv` in `dir`.
@@ -66,6 +74,10 @@ impl Reader {
         loop {
             match (cuts.next(), cuts.next()) {
                 (Some(Ok(Cut::Chunk(chunk))), Some(Ok(Cut::Cursor(cursor)))) => chunks.push((chunk, cursor)),
+                (Some(Ok(Cut::Carried(chunk, bytes))), Some(Ok(Cut::Cursor(cursor)))) => {
+                    self.carried.borrow_mut().insert(chunk.bounds.clone(), bytes);
+                    chunks.push((chunk, cursor));
+                }
                 (Some(Err(failure)), None) => return (chunks, Some(failure)),
                 (None, None) => return (chunks, None),
                 other => panic!("unexpected cuts: {other:?}"),
@@ -76,7 +88,10 @@ impl Reader {
     fn read<'a>(&self, spec: &Json, chunks: impl IntoIterator<Item = &'a Chunk>) -> Result<Loaded> {
         let mut loaded = Loaded::default();
         for chunk in chunks {
-            let read = now(self.source.read(&self.cx, spec, &chunk.bounds))?;
+            let read = match self.carried.borrow_mut().remove(&chunk.bounds) {
+                Some(bytes) => self.source.unpack(&self.cx, spec, &chunk.bounds, bytes)?,
+                None => now(self.source.read(&self.cx, spec, &chunk.bounds))?,
+            };
             assert_eq!((read.rows.len() + read.unreadable.len()) as u64, chunk.rows);
             let sifted = self.source.decode(&self.cx, read.rows)?;
             let mut bad: Vec<_> = read.unreadable.iter().map(|it| &it.row).chain(&sifted.bad).collect();

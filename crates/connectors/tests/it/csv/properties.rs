@@ -1,6 +1,11 @@
+use futures::StreamExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use super::{Reader, folder_with, write};
+use super::{
+    Reader, folder_with, now,
+    streams::{gzip, utf16, zstd},
+    write,
+};
 
 const NAMED: &str = "names: [a, b, c], delimiter: ','";
 
@@ -8,7 +13,7 @@ fn jumble<T: Copy>(random: &mut StdRng, pieces: &[T], most: usize) -> Vec<T> {
     (0..random.random_range(0..=most)).map(|_| *pieces.choose(random).unwrap()).collect()
 }
 
-fn well_formed(random: &mut StdRng) -> String {
+pub fn well_formed(random: &mut StdRng) -> String {
     let mut text = String::new();
     for id in 0..random.random_range(1..40) {
         text += &id.to_string();
@@ -27,10 +32,15 @@ fn well_formed(random: &mut StdRng) -> String {
 #[test]
 fn well_formed_files_read_as_the_csv_crate_reads_them() {
     let dir = folder_with("");
-    for seed in 0..200 {
+    for seed in 0..300 {
         let random = &mut StdRng::seed_from_u64(seed);
         let text = well_formed(random);
-        write(&dir, &text);
+        match seed % 5 {
+            0 => write(&dir, gzip(&text)),
+            1 => write(&dir, text.as_bytes().chunks(100).flat_map(zstd).collect::<Vec<_>>()),
+            2 => write(&dir, utf16(&format!("\u{feff}{text}"), u16::to_be_bytes)),
+            _ => write(&dir, &text),
+        }
         let (chunk_rows, read_bytes) = (random.random_range(1..12), random.random_range(1..200));
         let reader = Reader::new(dir.path(), NAMED, chunk_rows, read_bytes).unwrap();
         let ours = reader.load().unwrap().rows.into_iter();
@@ -44,7 +54,11 @@ fn well_formed_files_read_as_the_csv_crate_reads_them() {
         let (chunks, _) = reader.split(&spec, None);
         assert!(chunks.iter().rev().skip(1).all(|(chunk, _)| chunk.rows == chunk_rows as u64), "seed {seed}");
         let at = random.random_range(0..chunks.len());
+        let rested_after = random.random_range(0..=2 * chunks.len());
+        now(reader.source.split(&reader.cx, spec.clone(), None).take(rested_after).count());
         assert_eq!(reader.split(&spec, Some(chunks[at].1.clone())).0, chunks[at + 1..], "seed {seed}");
+        let later = reader.read(&spec, chunks[at + 1..].iter().map(|(chunk, _)| chunk)).unwrap();
+        assert_eq!(later.rows.len(), ours.len().saturating_sub((at + 1) * chunk_rows), "seed {seed}");
     }
 }
 

@@ -1,6 +1,7 @@
 use std::fs;
 
-use batchline_api::{Kind, Type, spelling_of};
+use batchline_api::{Kind, Resources, Type, spelling_of};
+use batchline_connectors::files::Folder;
 
 use super::{Reader, assert_mentions, folder_with, load, now, rows, write};
 
@@ -20,6 +21,10 @@ fn files_as_people_save_them_give_the_clean_rows() {
         (" id , name \n1,\"a\" \n2,b\n", ""),
         ("I D,NAME\n1,a\n2,b\n", "columns: { id: integer, name: text }"),
         ("A 5\" report\n\"made today\nid,name\n1,a\n2,b\n", "skip_lines: 2"),
+        ("Sales\n\nid,name\n1,a\n2,b\n", ""),
+        ("Sales;\nJanuary;\nid;name\n1;a\n2;b\n", ""),
+        ("Sales, January\nid\tname\n1\ta\n2\tb\n", ""),
+        ("Sales,January\nAccount,12,EUR\nID,name\n1,a\n2,b\n", "columns: { id: integer }"),
         ("1;a\n2;b\n", "names: [id, name]"),
         (",x\n1,a\n2,b\n", "names: [id, name], skip_lines: 1"),
     ] {
@@ -45,11 +50,14 @@ fn the_records_settle_a_header_with_two_delimiters() {
 #[test]
 fn a_file_that_cannot_be_read_is_refused_with_the_mend() {
     let refusals: &[(&[u8], &str, &[&str])] = &[
-        (b"Sales\n\nid,name\n1,a\n", "", &["line 1", "skip_lines: 2"]),
-        (b"Sales;;\nJanuary;;\nid;name;n\n1;a;2\n", "", &["skip_lines: 2"]),
-        (b"Sales, January\nid,name,n\n1,a,2\n2,b,3\n", "", &["skip_lines: 1"]),
+        (b"name\nKim, Min\nLee, Jun\n", "", &["line 1", "skip_lines: 1", "`delimiter`"]),
+        (b"id,name\n1,a\nx,y,z\n1,2,3\n4,5,6\n", "", &["line 1", "skip_lines: 2"]),
         (b"Sales, North, January\nid,name\n1,a\n2,b\n", "", &["skip_lines: 1"]),
-        (b"Sales,January\nid,name\n1,a\n", "columns: { id: integer }", &["no column `id`", "skip_lines: 1"]),
+        (
+            b"Sales,n\nid,name\n1,a\n",
+            "columns: { id: integer, n: text }",
+            &["no column `id`", "skip_lines: 1"],
+        ),
         (b"id,amount\n", "columns: { amont: integer }", &["no column `amont`", "did you mean `amount`"]),
         (b"Id,ID\n", "columns: { id: integer }", &["could be `Id` or `ID`"]),
         (b"id,name,id\n", "", &["columns 1 and 3 are both named `id`", "names:"]),
@@ -57,9 +65,11 @@ fn a_file_that_cannot_be_read_is_refused_with_the_mend() {
         (b"a;b,c\n1;2,3\n", "", &["delimiter: \",\"", "delimiter: \";\""]),
         (b"\"id,name\n1,a\n", "", &["line 1", "never closed"]),
         (b"", "", &["empty", "allow_empty"]),
-        (b"\xff\xfei\0d\0", "", &["UTF-16"]),
-        (b"\x1f\x8b\x08\0", "", &["gzip"]),
-        (b"id\n", "encoding: utf-16", &["utf-16 cannot be read"]),
+        (b"i\0d\0", "", &["UTF-16", "encoding: utf-16le"]),
+        (b"\xff\xfe\0\0i\0\0\0", "", &["UTF-32"]),
+        (b"PK\x03\x04", "", &["zip archive"]),
+        (b"\x1f\x8b\x08\0", "", &["input.csv", "cut short"]),
+        (b"id\n", "record_limit: 64", &["cannot be a `record_limit`", "128MiB"]),
         (b"id\n", "encoding: klingon", &["unknown encoding"]),
         (b"id\n", "delimiter: '::'", &["cannot be a delimiter"]),
         (b"id\n", "delimeter: ';'", &["did you mean `delimiter`"]),
@@ -134,6 +144,25 @@ fn a_record_past_the_limit_fails_by_place() {
     let loaded = Reader::new(dir.path(), "", 10, 1 << 27).unwrap().load().unwrap();
     assert_eq!(loaded.rows.len(), 2);
     assert_mentions(loaded.failure.unwrap(), &["input.csv line 4", "longer than 64 MiB"]);
+}
+
+#[test]
+fn the_record_limit_is_exact() {
+    for ending in ["", "\n", "\r\n"] {
+        let failure = |limit| load(format!("v\n1\n123456{ending}"), limit).unwrap().failure;
+        assert_eq!(failure("record_limit: 6B"), None);
+        assert_mentions(failure("record_limit: 5B").unwrap(), &["input.csv line 3", "longer than 5 B"]);
+    }
+}
+
+#[test]
+fn a_tsv_name_settles_the_delimiter() {
+    let dir = folder_with("");
+    fs::write(dir.path().join("a.TSV"), "id\tlast,first,title\n1\tKim,Min,Dr\n").unwrap();
+    let mut resources = Resources::default();
+    resources.set_default(Folder::unconfined(dir.path()));
+    let loaded = Reader::with(&resources, "path: a.TSV", 10, 64).unwrap().load().unwrap();
+    assert_eq!(loaded.rows, rows(&[&["1", "Kim,Min,Dr"]]));
 }
 
 #[test]
