@@ -103,19 +103,24 @@ impl Bucket {
             (_, "NoSuchBucket") => "create the bucket, or correct the resource's `root`",
             (_, "AuthorizationHeaderMalformed" | "PermanentRedirect") => REGION,
             _ if is_misplaced => REGION,
-            (Some(401 | 403), _) | (_, "InvalidToken") => {
-                "check the resource's credentials, and let them list, get, put and delete under its `root`"
-            }
+            (Some(401 | 403), _) | (_, "InvalidToken") => ACCESS,
+            // A delete is refused within a reply that succeeds.
+            _ if reason.contains("code: AccessDenied") => ACCESS,
             (_, "KeyTooLongError" | "InvalidBucketName" | "EntityTooLarge") | (Some(501), _) => {
                 "keep within what the store allows"
             }
             _ if causes().any(|cause| cause.is::<object_store::path::Error>()) => "rename that object",
+            (None, _) => {
+                return Failure::transient(message).advise("check the resource's `endpoint` and credentials");
+            }
             _ => return Failure::transient(message),
         };
         Failure::fatal(message).advise(advice)
     }
 }
 
+const ACCESS: &str =
+    "check the resource's credentials, and let them list, get, put and delete under its `root`";
 const REGION: &str = "set the resource's `region` to the bucket's";
 
 fn code_in(body: &str) -> Option<&str> {

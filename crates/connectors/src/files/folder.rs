@@ -5,7 +5,6 @@ use std::{
 };
 
 use batchline_api::{Failure, Node, Resource, Result, expand_variables, suggest};
-use object_store::ObjectStoreExt;
 
 use super::{Bucket, Stored, change_failure, object::Object, options::Options};
 
@@ -62,6 +61,11 @@ impl Folder {
     /// Where something stands on this machine, or `None` if it does not exist.
     pub(crate) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
         self.check(path)?;
+        if self.bucket.is_some() {
+            return Err(Failure::fatal(
+                "this needs a local folder, and the resource's `root` is in a bucket",
+            ));
+        }
         let real = unless_missing(self.root.join(path).canonicalize());
         let Some(real) = real.map_err(|error| unreachable(path, &error))? else { return Ok(None) };
         let root = || self.root.canonicalize().map_err(|error| read_failure(".", &error));
@@ -119,11 +123,8 @@ impl Folder {
             )
         };
         if let Some(bucket) = &self.bucket {
-            return match bucket.wait(bucket.s3.head(&bucket.key(path)?)) {
-                Ok(meta) => Ok(Stored::in_bucket(Object::new(bucket.clone(), meta), path)),
-                Err(object_store::Error::NotFound { .. }) => Err(unseen()),
-                Err(error) => Err(bucket.failure(&format!("read `{path}`"), &error)),
-            };
+            let (_, meta) = bucket.named(path)?.pop().ok_or_else(unseen)?;
+            return Ok(Stored::in_bucket(Object::new(bucket.clone(), meta), path));
         }
         let real = self.locate(path)?.ok_or_else(unseen)?;
         // Asked first, since opening a pipe waits for its other end.
@@ -146,6 +147,9 @@ impl Folder {
 
     /// Advice for a path that does not exist, about the first part of it that is missing.
     pub(crate) fn advice_on_missing(&self, path: &str) -> Result<String> {
+        if let Some(bucket) = &self.bucket {
+            return bucket.advice_on_missing(path);
+        }
         let mut dir = String::new();
         if self.locate(&dir)?.is_none() {
             return Ok(NO_ROOT.to_owned());
@@ -182,6 +186,11 @@ pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
     }
+}
+
+pub(super) fn is_a_folder(path: &str) -> Failure {
+    Failure::fatal(format!("`{path}` is a folder"))
+        .advise("name a file, or the files in it with a pattern such as `folder/*`")
 }
 
 fn unreachable(path: &str, error: &io::Error) -> Failure {

@@ -1,18 +1,16 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use batchline_api::{Failure, Located, Result, Scope, Setup};
-use glob::{MatchOptions, Pattern};
 
 use super::{
-    Folder,
+    Bucket, Folder,
+    pattern::{self, Level},
+    search::Found,
     template::{Filled, Template},
 };
 
-const AS_IN_A_SHELL: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
-
 /// Decides whether a link stands for its file or for itself.
-type Locate = fn(&Folder, &str) -> Result<Option<PathBuf>>;
+pub(super) type Locate = fn(&Folder, &str) -> Result<Option<PathBuf>>;
 
 /// The files that a reader's `use` and `path` name.
 pub struct Input {
@@ -34,24 +32,33 @@ impl Input {
         let template = Template::parse(path, setup).map_err(on_line)?;
         let outline = template.outline();
         folder.check(&outline).map_err(on_line)?;
-        if outline.contains("**") {
-            return Err(on_line(Failure::invalid("a path cannot hold `**`"))
-                .advise("write `*` for each level of folders, as in `*/*.csv`"));
-        }
+        pattern::check_stars(&outline).map_err(on_line)?;
         Ok(Input { folder, line: path.line, template, is_pattern: outline.contains(['*', '?', '[']) })
     }
 
     /// Paths relative to the root, in name order. With `allow_empty` a pattern may match nothing.
     pub fn find(&self, scope: &Scope, allow_empty: bool) -> Result<Vec<String>> {
-        self.find_by(scope, allow_empty, Folder::locate)
+        let found = self.fill(scope).and_then(|path| match self.folder.bucket() {
+            Some(bucket) => Ok(self.objects(bucket, scope)?.into_iter().map(|(path, _)| path).collect()),
+            None => self.existing(&path, Folder::locate),
+        });
+        let checked = found.and_then(|found| {
+            if found.is_empty() {
+                self.check_may_be_absent(scope, allow_empty)?;
+            }
+            Ok(found)
+        });
+        checked.map_err(|failure| failure.on_line(self.line))
     }
 
-    pub(super) fn find_by(&self, scope: &Scope, allow_empty: bool, locate: Locate) -> Result<Vec<String>> {
-        let found = self.fill(scope).and_then(|path| self.expand(path, allow_empty, locate));
-        found.map_err(|failure| failure.on_line(self.line))
+    /// What is in the bucket now, which may be nothing.
+    pub(super) fn objects(&self, bucket: &Bucket, scope: &Scope) -> Result<Found> {
+        let path = self.fill(scope)?;
+        let named = if self.may_be_a_name(&path) { bucket.named(&path.text)? } else { Vec::new() };
+        if named.is_empty() && self.is_pattern { bucket.matching(&path) } else { Ok(named) }
     }
 
-    /// What is there now, which may be nothing.
+    /// What is on the disk now, which may be nothing.
     pub(super) fn present(&self, scope: &Scope, locate: Locate) -> Result<Vec<String>> {
         self.folder.check_root()?;
         self.existing(&self.fill(scope)?, locate)
@@ -66,20 +73,27 @@ impl Input {
         self.template.fill(scope, !self.folder.is_confined())
     }
 
+    /// A name such as `report [1].csv` stands for itself where it exists.
+    fn may_be_a_name(&self, path: &Filled) -> bool {
+        !(self.is_pattern && path.text.contains(['*', '?']))
+    }
+
     fn existing(&self, path: &Filled, locate: Locate) -> Result<Vec<String>> {
-        // A name such as `report [1].csv` stands for itself where it exists.
-        if !(self.is_pattern && path.text.contains(['*', '?'])) && locate(&self.folder, &path.text)?.is_some()
-        {
+        if self.may_be_a_name(path) && locate(&self.folder, &path.text)?.is_some() {
             return Ok(vec![path.text.clone()]);
         }
         if self.is_pattern { self.matches(path, locate) } else { Ok(Vec::new()) }
     }
 
-    fn expand(&self, path: Filled, allow_empty: bool, locate: Locate) -> Result<Vec<String>> {
-        let found = self.existing(&path, locate)?;
-        if !found.is_empty() || (self.is_pattern && allow_empty && self.folder.locate("")?.is_some()) {
-            return Ok(found);
+    /// For when nothing was found.
+    pub(super) fn check_may_be_absent(&self, scope: &Scope, allow_empty: bool) -> Result<()> {
+        if self.is_pattern
+            && allow_empty
+            && (self.folder.bucket().is_some() || self.folder.locate("")?.is_some())
+        {
+            return Ok(());
         }
+        let path = self.fill(scope)?;
         let advice = self.folder.advice_on_missing(&path.text)?;
         Err(if self.is_pattern {
             Failure::fatal(format!("no file matches `{}`", path.text))
@@ -91,20 +105,18 @@ impl Input {
 
     /// Goes a level at a time, so that no folder outside the root is ever listed.
     fn matches(&self, path: &Filled, locate: Locate) -> Result<Vec<String>> {
-        let mut found = vec![String::new()];
-        for (text, pattern) in path.text.split_inclusive('/').zip(path.pattern.split('/')) {
-            let (name, slash) = text.split_at(text.trim_end_matches('/').len());
-            if Pattern::escape(name) == pattern {
-                found.iter_mut().for_each(|dir| dir.push_str(text));
-                continue;
-            }
-            let pattern = Pattern::new(pattern)
-                .map_err(|error| Failure::invalid(format!("`{name}` is not a pattern: {}", error.msg)))?;
-            for dir in std::mem::take(&mut found) {
-                for name in self.folder.list(&dir)? {
-                    if pattern.matches_with(&name, AS_IN_A_SHELL) {
-                        found.push(format!("{dir}{name}{slash}"));
+        let (levels, mut found) = (pattern::levels(path)?, BTreeSet::from([String::new()]));
+        for (index, level) in levels.iter().enumerate() {
+            let slash = if index + 1 < levels.len() { "/" } else { "" };
+            let mut dirs: Vec<_> = std::mem::take(&mut found).into_iter().collect();
+            while let Some(dir) = dirs.pop() {
+                match level {
+                    Level::Name(name) => found.extend([format!("{dir}{name}{slash}")]),
+                    Level::Like(_) => {
+                        found.extend(self.admitted(&dir, level)?.into_iter().map(|it| it + slash))
                     }
+                    Level::Folders if found.insert(dir.clone()) => dirs.extend(self.folders_in(&dir)?),
+                    Level::Folders => {}
                 }
             }
         }
@@ -122,6 +134,24 @@ impl Input {
                 _ => {}
             }
         }
+        files.sort_by(|left, right| pattern::name_order(left, right));
         Ok(files)
+    }
+
+    fn admitted(&self, dir: &str, level: &Level) -> Result<Vec<String>> {
+        let names = self.folder.list(dir)?.into_iter().filter(|name| level.admits(name));
+        Ok(names.map(|name| format!("{dir}{name}")).collect())
+    }
+
+    /// Links are not followed, since they may lead in a circle.
+    fn folders_in(&self, dir: &str) -> Result<Vec<String>> {
+        let mut folders = Vec::new();
+        for path in self.admitted(dir, &Level::Folders)? {
+            match self.folder.locate_entry(&path)? {
+                Some(real) if real.is_dir() && !real.is_symlink() => folders.push(path + "/"),
+                _ => {}
+            }
+        }
+        Ok(folders)
     }
 }

@@ -49,7 +49,9 @@ impl Object {
         while offset < end {
             let span = held.0..held.0 + held.1.len() as u64;
             if !span.contains(&offset) {
-                *held = (offset, self.fetch(path, next_request(&span, &(offset..end), self.length()))?);
+                let reply =
+                    self.bucket.wait(self.fetch(path, next_request(&span, &(offset..end), self.length())));
+                *held = (offset, reply?.ok_or_else(|| changed_in_mid_run(path))?);
             }
             let bytes = &held.1[(offset - held.0) as usize..];
             let (filled, rest) = buffer.split_at_mut(bytes.len().min((end - offset) as usize));
@@ -59,19 +61,23 @@ impl Object {
         Ok(())
     }
 
-    fn fetch(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+    /// `None` if the object has changed or gone.
+    pub async fn fetch(&self, path: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        if range.is_empty() {
+            return Ok(Some(Bytes::new()));
+        }
         let (size, if_match) = (range.end - range.start, self.meta.e_tag.clone());
         let options = GetOptions { if_match, range: Some(range.into()), ..GetOptions::default() };
-        let reply = self.bucket.wait(async {
+        let reply = async {
             let reply = self.bucket.store().get_opts(&self.meta.location, options).await?;
             Ok((reply.meta.e_tag.clone(), reply.bytes().await?))
-        });
-        match reply {
+        };
+        match reply.await {
             // Not every store heeds `If-Match`.
-            Ok((tag, _)) if tag != self.meta.e_tag => Err(changed_in_mid_run(path)),
-            Ok((_, bytes)) if bytes.len() as u64 == size => Ok(bytes),
+            Ok((tag, _)) if tag != self.meta.e_tag => Ok(None),
+            Ok((_, bytes)) if bytes.len() as u64 == size => Ok(Some(bytes)),
             Ok(_) => Err(Failure::transient(format!("cannot read `{path}`: the reply was cut short"))),
-            Err(Error::Precondition { .. } | Error::NotFound { .. }) => Err(changed_in_mid_run(path)),
+            Err(Error::Precondition { .. } | Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(self.bucket.failure(&format!("read `{path}`"), &error)),
         }
     }

@@ -5,6 +5,7 @@ use batchline_api::{Cx, Json, Key, Located, Receipt, Result, Setup, Target, Task
 use super::{
     change_failure,
     listing::{self, Listed, Stamp},
+    objects,
 };
 use crate::files::{Folder, Input, folder::unless_missing};
 
@@ -23,12 +24,17 @@ impl Delete {
     }
 
     fn list(&self, cx: &Cx) -> Result<Receipt> {
-        let paths = self.input.present(&cx.scope, Folder::locate_entry)?;
-        listing::save(cx, &self.action, &listing::stamp_all(paths, |it| self.input.folder.locate_entry(it))?)
+        listing::save(cx, &self.action, &listing::present(&self.input, cx, Folder::locate_entry)?)
     }
 
     async fn delete(&self, cx: &Cx, files: Listed) -> Result<Receipt> {
         let (mut folders, mut left) = (BTreeSet::new(), 0);
+        if let Some(bucket) = self.input.folder.bucket() {
+            // A bucket that is gone must not pass for an empty one.
+            bucket.holds_any("")?;
+            let left = objects::delete_all(bucket, &files).await?;
+            return listing::done(cx, &folders, files.len() as u64 - left, left);
+        }
         self.input.folder.check_root()?;
         for (path, listed) in &files {
             let Some(real) = self.input.folder.locate_name(path)? else { continue };

@@ -9,15 +9,22 @@ use std::{
 };
 
 use batchline_api::{Cx, Failure, Json, Progress, Receipt, Result, Tally, from_json, to_json};
+use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::change_failure;
-use crate::files::{folder::unless_missing, read_failure};
+use crate::files::{
+    Input,
+    folder::{is_a_folder, unless_missing},
+    input::Locate,
+    read_failure,
+};
 
 /// The list is stored whole, as the step's state.
 const FILES_MAX: usize = 100_000;
 
-/// Tells a file from a later one of the same name. It is the same on every worker, and after a move.
+/// Tells a file from a later one of the same name. It is the same on every worker, and on a disk after a move.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Stamp(u64, i64, i64);
 
@@ -25,20 +32,29 @@ impl Stamp {
     /// Of the link itself, if `real` is one. `None` if nothing is there.
     pub fn of(real: &Path, path: &str) -> Result<Option<Stamp>> {
         match unless_missing(fs::symlink_metadata(real)).map_err(|error| read_failure(path, &error))? {
-            Some(it) if it.is_dir() => Err(Failure::fatal(format!("`{path}` is a folder"))
-                .advise("name a file, or the files in it with a pattern such as `folder/*`")),
+            Some(it) if it.is_dir() => Err(is_a_folder(path)),
             found => Ok(found.map(|it| Stamp(it.len(), it.mtime(), it.mtime_nsec()))),
         }
+    }
+
+    /// In whole seconds and with no quotes, so that a listing and a look at one object agree.
+    pub fn of_object(meta: &ObjectMeta) -> Stamp {
+        let tag = meta.e_tag.as_deref().unwrap_or_default().trim_matches('"');
+        Stamp(meta.size, meta.last_modified.timestamp(), xxh3_64(tag.as_bytes()).cast_signed())
     }
 }
 
 pub type Listed = Vec<(String, Stamp)>;
 
-/// Passes over a file that has gone since it was found.
-pub fn stamp_all(paths: Vec<String>, locate: impl Fn(&str) -> Result<Option<PathBuf>>) -> Result<Listed> {
+/// What is there now. It passes over a file that has gone since it was found.
+pub fn present(input: &Input, cx: &Cx, locate: Locate) -> Result<Listed> {
+    if let Some(bucket) = input.folder.bucket() {
+        let objects = input.objects(bucket, &cx.scope)?.into_iter();
+        return Ok(objects.map(|(path, meta)| (path, Stamp::of_object(&meta))).collect());
+    }
     let mut files = Vec::new();
-    for path in paths {
-        let stamp = locate(&path)?.map(|real| Stamp::of(&real, &path)).transpose()?;
+    for path in input.present(&cx.scope, locate)? {
+        let stamp = locate(&input.folder, &path)?.map(|real| Stamp::of(&real, &path)).transpose()?;
         files.extend(stamp.flatten().map(|stamp| (path, stamp)));
     }
     Ok(files)

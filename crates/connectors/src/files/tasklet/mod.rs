@@ -3,6 +3,7 @@
 mod delete;
 mod listing;
 mod moving;
+mod objects;
 mod transfer;
 mod wait;
 

@@ -11,9 +11,16 @@ use serde::Deserialize;
 use super::{
     change_failure,
     listing::{self, Listed, Stamp},
+    objects,
     transfer::{self, Outcome, Transfer},
 };
-use crate::files::{Folder, Input, folder::split_name, template::Template};
+use crate::files::{
+    Folder, Input,
+    folder::{is_a_folder, split_name},
+    template::Template,
+};
+
+const FILE_OR_FOLDER: &str = "`to` must be a file, or a folder with a `/` at its end";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,13 +39,30 @@ pub struct Move {
     options: Options,
 }
 
-fn destination(from: &str, to: &str) -> String {
+pub fn destination(from: &str, to: &str) -> String {
     if to.ends_with('/') { format!("{to}{}", split_name(from).1) } else { to.to_owned() }
 }
 
-fn onto_itself(from: &str, to: &str) -> Failure {
+pub fn onto_itself(from: &str, to: &str) -> Failure {
     Failure::fatal(format!("`{from}` and `{to}` are the same file"))
         .advise("let `to` name a place that `from` does not match")
+}
+
+pub fn gone(from: &str, to: &str) -> Failure {
+    Failure::fatal(format!("`{from}` is gone, and is not at `{to}` either"))
+        .advise("put it back, or restart --from this step to list the files afresh")
+}
+
+pub fn occupied(from: &str, to: &str) -> Failure {
+    Failure::fatal(format!("`{to}` exists, and differs from `{from}`"))
+        .advise("move it away, or add `overwrite: true` under `move`")
+}
+
+fn is_one_place(folder: &Folder, from: &str, to: &str) -> Result<bool> {
+    Ok(match folder.bucket() {
+        Some(bucket) => bucket.key(from)? == bucket.key(to)?,
+        None => folder.locate_entry(to)?.is_some_and(|real| Ok(Some(real)) == folder.locate_entry(from)),
+    })
 }
 
 impl Move {
@@ -58,11 +82,14 @@ impl Move {
     /// Refuses what it can before any file has moved.
     fn list(&self, cx: &Cx, to: &str) -> Result<Listed> {
         let folder = &self.input.folder;
-        let paths = self.input.find_by(&cx.scope, self.options.allow_empty, Folder::locate_entry)?;
+        let files = listing::present(&self.input, cx, Folder::locate_entry)?;
+        if files.is_empty() {
+            self.input.check_may_be_absent(&cx.scope, self.options.allow_empty)?;
+        }
         let mut taken = HashMap::new();
-        for from in &paths {
+        for (from, _) in &files {
             let to = destination(from, to);
-            if folder.locate_entry(&to)?.is_some_and(|real| Ok(Some(real)) == folder.locate_entry(from)) {
+            if is_one_place(folder, from, &to)? {
                 return Err(onto_itself(from, &to));
             }
             if let Some(other) = taken.insert(to.clone(), from) {
@@ -70,11 +97,18 @@ impl Move {
                     .advise("end `to` with `/` if it is a folder, and move files of one name to different folders"));
             }
         }
-        listing::stamp_all(paths, |path| folder.locate_entry(path))
+        Ok(files)
     }
 
     async fn move_all(&self, cx: &Cx, files: &Listed, to: &str) -> Result<Receipt> {
         let (folder, dir) = (&self.input.folder, split_name(to).0);
+        if let Some(bucket) = folder.bucket() {
+            if !to.ends_with('/') && bucket.holds_any(to)? {
+                return Err(is_a_folder(to).advise(FILE_OR_FOLDER));
+            }
+            objects::move_all(bucket, files, to, self.options.overwrite).await?;
+            return listing::done(cx, &BTreeSet::new(), files.len() as u64, 0);
+        }
         let real_dir = folder.make(dir)?;
         let draft_prefix = format!(".batchline-{}-", cx.step_run);
         transfer::sweep(&real_dir, &draft_prefix)
@@ -85,9 +119,7 @@ impl Move {
             let (source, target) = (folder.locate_name(from)?, real_dir.join(split_name(&to).1));
             folders.extend(source.as_deref().and_then(Path::parent).map(Path::to_owned));
             let here = source.as_ref().map(|source| Stamp::of(source, from)).transpose()?.flatten();
-            let there = Stamp::of(&target, &to).map_err(|failure| {
-                failure.advise("`to` must be a file, or a folder with a `/` at its end")
-            })?;
+            let there = Stamp::of(&target, &to).map_err(|failure| failure.advise(FILE_OR_FOLDER))?;
             match (source.zip(here), there) {
                 (None, Some(_)) => {}
                 // An earlier attempt moved the listed file, and another has taken its place.
@@ -98,10 +130,7 @@ impl Move {
                         Transfer { source: &source, target: &target, overwrite, draft_prefix: &draft_prefix };
                     move_one(&transfer, from, &to).await?;
                 }
-                (None, None) => {
-                    return Err(Failure::fatal(format!("`{from}` is gone, and is not at `{to}` either"))
-                        .advise("put it back, or restart --from this step to list the files afresh"));
-                }
+                (None, None) => return Err(gone(from, &to)),
             }
             tokio::task::yield_now().await;
         }
@@ -129,8 +158,7 @@ async fn move_one(transfer: &Transfer<'_>, from: &str, to: &str) -> Result<()> {
     match transfer.run().await.map_err(|error| change_failure(&format!("move `{from}` to `{to}`"), &error))? {
         Outcome::Moved => Ok(()),
         Outcome::OntoItself => Err(onto_itself(from, to)),
-        Outcome::Occupied => Err(Failure::fatal(format!("`{to}` exists, and differs from `{from}`"))
-            .advise("move it away, or add `overwrite: true` under `move`")),
+        Outcome::Occupied => Err(occupied(from, to)),
     }
 }
 

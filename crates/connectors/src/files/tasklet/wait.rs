@@ -58,8 +58,7 @@ impl Wait {
     }
 
     fn look(&self, cx: &Cx, state: Option<Json>) -> Result<(Tally, Progress)> {
-        let paths = self.input.present(&cx.scope, Folder::locate)?;
-        let files = listing::stamp_all(paths, |path| self.input.folder.locate(path))?;
+        let files = listing::present(&self.input, cx, Folder::locate)?;
         let seen = format!("{:x}", xxh3_64(to_json(&files).to_string().as_bytes()));
         // Any other state is that of an action which a corrected job has replaced.
         let before = state.and_then(|state| serde_json::from_value(state).ok());
