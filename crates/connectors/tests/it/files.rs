@@ -1,12 +1,18 @@
+mod bucket;
+mod objects;
+mod patterns;
+
 use std::{
     fs,
     os::unix::fs::symlink,
     path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use batchline_api::{Cx, Json, Kind, Progress, Receipt, Resources, Result, Scope, Tally, Value};
+use batchline_api::{Cx, Json, Kind, Node, Progress, Receipt, Resources, Result, Scope, Setup, Tally, Value};
 use batchline_connectors::{files, offer_resources};
+use batchline_testkit::{Prefix, S3};
 use tempfile::TempDir;
 
 use crate::{assert_mentions, build};
@@ -19,16 +25,36 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn with(paths: &[&str]) -> Inbox {
+    fn declared(resource: &str) -> Inbox {
         let dir = TempDir::new().unwrap();
-        let config = "resources: { inbox: { files: { root: inbox } } }";
-        let mut resources = Resources::parse(config, &dir.path().join("batchline.yaml")).unwrap();
+        let config = format!("resources: {{ inbox: {resource} }}");
+        let mut resources = Resources::parse(&config, &dir.path().join("batchline.yaml")).unwrap();
         offer_resources(&mut resources);
         let values =
             [("day", "02"), ("up", "..")].map(|(name, it)| (name.to_owned(), Value::text(it))).into();
-        let inbox = Inbox { dir, resources, cx: Cx::detached(Scope { values, ..Scope::default() }) };
+        Inbox { dir, resources, cx: Cx::detached(Scope { values, ..Scope::default() }) }
+    }
+
+    fn with(paths: &[&str]) -> Inbox {
+        let inbox = Inbox::declared("{ files: { root: inbox } }");
         paths.iter().chain(&["../outside/kept"]).for_each(|path| inbox.write(path, path));
         inbox
+    }
+
+    fn in_bucket(paths: &[&str]) -> (Inbox, Prefix) {
+        let prefix = S3::shared().prefix();
+        prefix.put_all(paths.iter().map(|path| (path.to_string(), path.as_bytes().to_vec())));
+        (Inbox::declared(&prefix.resource()), prefix)
+    }
+
+    fn folder(&self) -> Arc<files::Folder> {
+        self.resources.get(None).unwrap()
+    }
+
+    fn find(&self, path: &str, allow_empty: bool) -> Result<Vec<String>> {
+        let path = Node::parse(&format!("'{path}'"))?.read()?;
+        let input = files::Input::new(None, &path, &Setup { resources: &self.resources, known: None })?;
+        input.find(&self.cx.scope, allow_empty)
     }
 
     fn path(&self, path: &str) -> PathBuf {
