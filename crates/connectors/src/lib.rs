@@ -8,6 +8,7 @@ pub mod http;
 pub mod json;
 pub mod mongodb;
 pub mod output;
+pub mod parquet;
 pub mod postgres;
 pub mod range;
 pub mod stage;
@@ -18,8 +19,12 @@ use batchline_api::{Registry, Resources};
 /// Adds every built-in component, under the name that a job gives it.
 pub fn register(registry: &mut Registry) {
     registry.readers.insert("csv", csv::reader);
+    registry.readers.insert("fixed", fixed::reader);
     registry.readers.insert("http", http::reader);
+    registry.readers.insert("json", json::array_reader);
+    registry.readers.insert("jsonl", json::lines_reader);
     registry.readers.insert("mongodb", mongodb::reader);
+    registry.readers.insert("parquet", parquet::reader);
     registry.readers.insert("postgres", postgres::reader);
     registry.readers.insert("range", range::reader);
     registry.readers.insert("stage", stage::reader);
@@ -31,6 +36,7 @@ pub fn register(registry: &mut Registry) {
     registry.writers.insert("jsonl", output::json::lines_writer);
     registry.writers.insert("http", http::writer);
     registry.writers.insert("mongodb", mongodb::writer);
+    registry.writers.insert("parquet", parquet::writer);
     registry.writers.insert("postgres", postgres::writer);
     registry.writers.insert("discard", discard::writer);
     registry.writers.insert("stage", stage::writer);

@@ -9,7 +9,7 @@ use super::{
     scan::{Dialect, Stop, between_quotes, scan},
     title::{self, skip_to},
 };
-use crate::text::{HEAD_BYTES_MAX, Head, Inspected, Position, Start, place};
+use crate::text::{HEAD_BYTES_MAX, Head, Inspected, Position, Start, columns::loosely, place};
 
 const SAMPLE_RECORDS: usize = 20;
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -85,7 +85,7 @@ impl<'a> Top<'a> {
             options,
             newline,
             delimiters: options.delimiter.or(announced).map_or(usual, |only| vec![only]),
-            start: Position { byte: byte as u64, line: lines().take(skipped).count() as u64 + 1 },
+            start: Position::new(byte as u64, lines().take(skipped).count() as u64 + 1),
         }
     }
 
@@ -116,8 +116,8 @@ impl<'a> Top<'a> {
                 fields,
                 is_spaced: record.width() > 1 && record.delimiters.iter().all(is_padded),
                 is_decoded: self.head.charset.decode(raw).is_some(),
-                start: Position { byte: start.byte + record.start as u64, line: start.line + record.lines.0 },
-                end: Position { byte: start.byte + record.end as u64, line: start.line + record.lines.1 },
+                start: Position::new(start.byte + record.start as u64, start.line + record.lines.0),
+                end: Position::new(start.byte + record.end as u64, start.line + record.lines.1),
             });
             rows.len() < SAMPLE_RECORDS
         });
@@ -159,9 +159,8 @@ impl<'a> Top<'a> {
             _ => return self.headless(sample),
         };
         names::adopt(&mut names, &self.options.columns).map_err(|failure| {
-            let is_declared = |field: &String| {
-                self.options.columns.keys().any(|name| names::loosely(name) == names::loosely(field))
-            };
+            let is_declared =
+                |field: &String| self.options.columns.keys().any(|name| loosely(name) == loosely(field));
             let holds_name = |row: &&Row| self.options.names.is_none() && row.fields.iter().any(is_declared);
             match samples.iter().flat_map(|it| it.rows.iter().skip(1)).find(holds_name) {
                 Some(row) => failure.advise(skip_to(row)),

@@ -6,7 +6,7 @@ use batchline_api::{Failure, Result, suggest};
 use indexmap::IndexMap;
 
 use super::scan::COLUMNS_MAX;
-use crate::text::columns::Declared;
+use crate::text::columns::{Declared, loosely};
 
 /// Says why `names` cannot name columns.
 pub fn check(names: &[String]) -> Result<(), String> {
@@ -23,11 +23,6 @@ pub fn check(names: &[String]) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-/// The same for `Paid At` and `paid_at`.
-pub fn loosely(name: &str) -> String {
-    name.to_lowercase().replace(|it: char| it.is_whitespace() || it == '_', "")
 }
 
 /// Gives each declared column's spelling to the name that it stands for.

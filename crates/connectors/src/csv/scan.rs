@@ -4,6 +4,8 @@ use batchline_api::Failure;
 use serde::{Deserialize, Serialize};
 use wide::u8x64;
 
+use crate::text::running_parity;
+
 use crate::text::Span;
 
 /// As many as a spreadsheet has.
@@ -114,11 +116,6 @@ impl Carry {
             quotes ^= plain & plain.wrapping_neg();
         }
     }
-}
-
-#[inline(always)]
-fn running_parity(bits: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ (bits << shift))
 }
 
 #[inline(always)]

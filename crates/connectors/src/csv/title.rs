@@ -2,7 +2,8 @@
 
 use batchline_api::{Failure, Result};
 
-use super::{header::Row, names::loosely, options::Options};
+use super::{header::Row, options::Options};
+use crate::text::columns::loosely;
 use crate::text::place;
 
 /// The header, if it is sure that the lines above it are a title. Fails if that is only likely.

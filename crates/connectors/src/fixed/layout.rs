@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
-use batchline_api::{Failure, Node, Result, Type, quote, values::spelling::Spelling};
+use batchline_api::{
+    Failure, Node, Result, Type, quote,
+    values::{number::DECIMAL_DIGITS_MAX, spelling::Spelling},
+};
 use serde::{Deserialize, Deserializer};
 
 use crate::json::COLUMNS_MAX;
 
 const RECORD_WIDTH_MAX: usize = 1 << 20;
-/// The most digits of a `numeric(p,s)`.
-const DIGITS_MAX: u8 = 38;
 
 /// What a width counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -53,7 +54,7 @@ impl Field {
     pub fn column_type(&self) -> Type {
         self.ty.unwrap_or(match self.implied_decimals {
             0 if !self.overpunch => Type::Text,
-            _ if self.width > DIGITS_MAX.into() => Type::Numeric,
+            _ if self.width > DECIMAL_DIGITS_MAX.into() => Type::Numeric,
             scale => Type::Decimal { precision: scale.max(self.width as u8), scale },
         })
     }
@@ -66,8 +67,8 @@ impl Field {
         if self.name.as_deref() == Some("") {
             return Err("a name cannot be empty; a filler has no `name`".to_owned());
         }
-        if self.implied_decimals > DIGITS_MAX {
-            return Err(format!("`implied_decimals` can be at most {DIGITS_MAX}"));
+        if self.implied_decimals > DECIMAL_DIGITS_MAX {
+            return Err(format!("`implied_decimals` can be at most {DECIMAL_DIGITS_MAX}"));
         }
         if self.implied_decimals > 0 && (!ty.is_number() || ty.is_integer()) {
             return Err(format!("`implied_decimals` needs a type with decimals, and this field is {ty}"));

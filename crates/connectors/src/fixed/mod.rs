@@ -1,5 +1,10 @@
 //! Fixed-width records.
 
+mod cut;
+mod frame;
 mod layout;
+mod number;
+mod reader;
 
 pub use layout::{Field, Fields, Unit};
+pub use reader::{reader, reader_with_read_size};

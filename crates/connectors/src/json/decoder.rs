@@ -115,15 +115,21 @@ impl Decoder {
     /// Takes one record, as a row or as an unreadable one. Origins must ascend.
     #[inline]
     pub fn push(&mut self, origin: u32, record: &str) {
-        let known = self.outputs.len();
-        match self.scan(record).and_then(|()| self.append(record, known)) {
-            Ok(()) => self.origins.push(origin),
-            Err(reason) => {
-                self.forget_columns_from(known);
-                self.unreadable
-                    .push(Unreadable { row: BadRow { origin, reason: *reason }, text: record.into() });
-            }
+        if let Err(reason) = self.try_push(origin, record) {
+            self.unreadable.push(Unreadable { row: BadRow { origin, reason }, text: record.into() });
         }
+    }
+
+    /// Takes one record as a row, or takes nothing and gives the reason.
+    #[inline]
+    pub fn try_push(&mut self, origin: u32, record: &str) -> Result<(), String> {
+        let known = self.outputs.len();
+        let taken = self.scan(record).and_then(|()| self.append(record, known));
+        match taken {
+            Ok(()) => self.origins.push(origin),
+            Err(_) => self.forget_columns_from(known),
+        }
+        taken.map_err(|reason| *reason)
     }
 
     /// Gives the text of each declared column in one record, and keeps nothing.

@@ -5,11 +5,16 @@
 mod columns;
 mod decoder;
 mod encoder;
+mod items;
+mod keys;
+mod locate;
 mod pointer;
+mod reader;
 mod scan;
 
 pub use columns::{Columns, Declared};
 pub use decoder::{COLUMNS_MAX, Decoder};
 pub use encoder::{Encoder, left_out_when_null, write_string, write_value};
 pub use pointer::Pointer;
+pub use reader::{Framing, array_reader, lines_reader, reader_with_read_size};
 pub use scan::{DEPTH_MAX, elements, text_of, validate};

@@ -55,3 +55,8 @@ pub fn decode<'a>(cx: &Cx, rows: &Rows, declared: impl Fn(&str) -> Option<&'a De
     });
     Rows::from_columns(rows.origin.clone(), columns)?.sift(bad)
 }
+
+/// The same for `Paid At` and `paid_at`.
+pub fn loosely(name: &str) -> String {
+    name.to_lowercase().replace(|it: char| it.is_whitespace() || it == '_', "")
+}

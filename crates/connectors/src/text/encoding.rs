@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use batchline_api::{Failure, Node, Result};
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{BIG5, DecoderResult, GB18030, GBK, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// Names in common use that the web's list lacks.
@@ -104,6 +104,23 @@ impl Charset {
     pub fn decode(self, bytes: &[u8]) -> Option<Cow<'_, str>> {
         let encoding = if self.is_utf8() { UTF_8 } else { self.0 };
         encoding.decode_without_bom_handling_and_without_replacement(bytes)
+    }
+
+    /// The same, with `buffer` in place of a new string.
+    pub fn decode_into<'a>(self, bytes: &'a [u8], buffer: &'a mut String) -> Option<&'a str> {
+        if self.is_utf8() || bytes.is_ascii() {
+            return self.as_str(bytes);
+        }
+        let mut decoder = self.0.new_decoder_without_bom_handling();
+        buffer.clear();
+        buffer.reserve(decoder.max_utf8_buffer_length_without_replacement(bytes.len())?);
+        let (result, _) = decoder.decode_to_string_without_replacement(bytes, buffer, true);
+        (result == DecoderResult::InputEmpty).then_some(buffer)
+    }
+
+    /// Whether a later byte of a character can look like a bracket or a backslash.
+    pub fn hides_brackets(self) -> bool {
+        [SHIFT_JIS, BIG5, GBK, GB18030].contains(&self.0)
     }
 
     /// The reason to give when `decode` fails on `what`, such as "the record".

@@ -9,7 +9,7 @@ use arrow_schema::Schema;
 use batchline_api::{Cx, Failure, Result, Rows, Sifted, Values};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Head, Piece, Position};
+use super::{Charset, Head, Piece, Position};
 
 pub trait Format: Send + Sync + 'static {
     /// What `inspect` learns of one file. It is stored with the plan.
@@ -19,6 +19,14 @@ pub trait Format: Send + Sync + 'static {
     const LONG_RECORD_ADVICE: &str = "look for a missing line break";
 
     fn inspect(&self, head: &Head<'_>) -> Result<Inspected<Self::Shape>>;
+
+    /// Completes a shape from the records, before a file is planned.
+    fn study(&self, _shape: &mut Self::Shape, _charset: Charset, _walk: Walker<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds what `study` found in another file of the step, or in an earlier copy of this one.
+    fn inherit(&self, _shape: &mut Self::Shape, _other: &Self::Shape) {}
 
     /// Visits each whole record of `stretch`, for as long as `visit` gives true. What is left over is offered
     /// again with more bytes after it.
@@ -51,6 +59,9 @@ pub trait Format: Send + Sync + 'static {
         self.schema(shape).fields().len()
     }
 }
+
+/// Shows each record of a file to a visitor, for as long as that gives true.
+pub type Walker<'a> = &'a dyn Fn(&mut dyn FnMut(&[u8]) -> Result<bool>) -> Result<()>;
 
 pub enum Inspected<S> {
     /// Asks for a longer head. Only while [`Head::can_grow`].
@@ -86,6 +97,13 @@ pub struct Stretch<'a> {
     pub is_first: bool,
     /// It ends at the body's end.
     pub is_last: bool,
+}
+
+impl Stretch<'_> {
+    /// Bytes that hold whole records and nothing else.
+    pub fn whole(bytes: &[u8]) -> Stretch<'_> {
+        Stretch { bytes, line: 1, is_first: true, is_last: true }
+    }
 }
 
 /// A record within a stretch or a piece.

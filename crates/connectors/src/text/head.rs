@@ -1,6 +1,6 @@
 //! Shows a format the start of a file, and its end on request.
 
-use batchline_api::{Failure, Result, Values};
+use batchline_api::{Failure, Result, Values, Zone};
 
 use super::{
     Charset, Encoding, Format, Inspected, Start, Stretch,
@@ -19,6 +19,7 @@ pub struct Head<'a> {
     /// The bytes are all of the text.
     pub is_whole: bool,
     pub charset: Charset,
+    pub zone: &'a Zone,
     text: &'a Text,
 }
 
@@ -31,6 +32,11 @@ pub struct Tail {
 impl Head<'_> {
     pub fn can_grow(&self) -> bool {
         !self.is_whole && self.bytes.len() < HEAD_BYTES_MAX
+    }
+
+    /// For a format that must walk further than a head reaches.
+    pub(crate) fn window(&self) -> Window {
+        Window::new(self.text)
     }
 
     /// The last `most` bytes. A compressed or transcoded file is read through to find them.
@@ -60,6 +66,7 @@ pub(super) fn inspect<F: Format>(
     format: &F,
     file: Stored,
     declared: Encoding,
+    zone: &Zone,
 ) -> Result<Option<Opened<F::Shape>>> {
     let path = file.path();
     let packing = Packing::of(&file, declared).map_err(|it| it.at(path))?;
@@ -68,7 +75,7 @@ pub(super) fn inspect<F: Format>(
     for size in [HEAD_BYTES, HEAD_BYTES_MAX] {
         window.fill_to(size).map_err(|it| window.locate(it, 1))?;
         let (bytes, is_whole) = (window.bytes(), window.is_ended());
-        let head = Head { path, bytes, is_whole, charset: packing.charset, text: &text };
+        let head = Head { path, bytes, is_whole, charset: packing.charset, zone, text: &text };
         match format.inspect(&head)? {
             Inspected::More => {}
             Inspected::Empty => return Ok(None),

@@ -3,7 +3,7 @@
 use super::{Scanned, Span, Stretch};
 
 /// What DOS programs write at the end of a file.
-const END_MARK: u8 = 0x1a;
+pub const END_MARK: u8 = 0x1a;
 
 pub fn is_blank(line: &[u8]) -> bool {
     line.iter().all(|byte| matches!(*byte, b' ' | b'\t' | END_MARK))

@@ -2,11 +2,7 @@
 
 use batchline_api::{BadRow, Failure, Read, Result, Rows, Unreadable};
 
-use super::{
-    Charset, Span,
-    digest::Digest,
-    plan::{Run, place},
-};
+use super::{Charset, Span, digest::Digest, plan::Run};
 use crate::files::changed_in_mid_run;
 
 pub struct Piece<'a> {
@@ -47,8 +43,9 @@ impl<'a> Piece<'a> {
         if (u64::from(self.noted), self.digest) != (run.rows, run.digest) {
             return Err(Failure { place: Some(run.place(&path)), ..changed_in_mid_run(&path) });
         }
-        let (lines, first_line) = (self.lines, run.start.line);
-        let read = Read::new(rows, move |origin| place(&path, first_line + lines.before(origin)));
+        let (lines, start) = (self.lines, run.start);
+        let read =
+            Read::new(rows, move |origin| start.after(0, lines.before(origin), origin as usize).place(&path));
         Ok(Read { unreadable: self.unreadable, ..read })
     }
 }

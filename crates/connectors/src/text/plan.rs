@@ -1,5 +1,7 @@
 //! What the repository keeps of a file: its layout, its chunks and the cursor.
 
+use std::num::NonZeroU64;
+
 use batchline_api::{Chunk, to_json};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +26,31 @@ pub struct Layout<S> {
 pub struct Position {
     pub byte: u64,
     pub line: u64,
+    /// The number of the next record, in a format where lines do not tell records apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<NonZeroU64>,
+}
+
+impl Position {
+    pub fn new(byte: u64, line: u64) -> Position {
+        Position { byte, line, item: None }
+    }
+
+    /// The start of a body whose records are to be numbered.
+    pub fn first_item(byte: u64, line: u64) -> Position {
+        Position { byte, line, item: Some(NonZeroU64::MIN) }
+    }
+
+    #[inline]
+    pub(super) fn after(self, bytes: usize, lines: u64, records: usize) -> Position {
+        let item = self.item.map(|item| item.saturating_add(records as u64));
+        Position { byte: self.byte + bytes as u64, line: self.line + lines, item }
+    }
+
+    pub(super) fn place(self, path: &str) -> String {
+        let line = place(path, self.line);
+        self.item.map_or_else(|| line.clone(), |item| format!("{line}, item {item}"))
+    }
 }
 
 /// Neighbouring records, from the first byte of the first to just before the line break of the last.
@@ -52,9 +79,14 @@ impl Run {
     }
 
     pub fn place(&self, path: &str) -> String {
-        match (self.start.line, self.end.line) {
+        let lines = match (self.start.line, self.end.line) {
             (first, last) if first == last => place(path, first),
             (first, last) => format!("{path} lines {first}-{last}"),
+        };
+        match self.start.item {
+            None => lines,
+            Some(item) if self.rows == 1 => format!("{lines}, item {item}"),
+            Some(first) => format!("{lines}, items {first}-{}", first.saturating_add(self.rows - 1)),
         }
     }
 

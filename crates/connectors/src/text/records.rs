@@ -5,7 +5,7 @@ use batchline_api::{Failure, Result};
 use super::{
     Format, RecordLimit, Settings, Stretch,
     digest::Digest,
-    plan::{Layout, Position, Run, place},
+    plan::{Layout, Position, Run},
     split::CHUNK_BYTES_MAX,
     window::Window,
 };
@@ -104,20 +104,19 @@ impl<'a, F: Format> Records<'a, F> {
         let bytes = &self.window.bytes_from(from.byte)[..held.min(limit + 1)];
         let is_last = held <= limit && (end.is_some() || self.window.is_ended());
         let stretch = Stretch { bytes, line: from.line, is_first: from == self.layout.body, is_last };
-        let position =
-            |byte: usize, lines| Position { byte: from.byte + byte as u64, line: from.line + lines };
         let found = &mut self.found;
         found.clear();
         let rest = self.format.scan(&self.layout.shape, stretch, |record| {
-            let (start, end) = (position(record.start, record.lines.0), position(record.end, record.lines.1));
+            let start = from.after(record.start, record.lines.0, found.len());
+            let end = from.after(record.end, record.lines.1, found.len() + 1);
             found.push(Run { start, end, rows: 1, digest: Digest::of(&bytes[record.start..record.end]) });
             found.len() < FOUND_MAX
         });
         let has_more = found.len() >= FOUND_MAX;
-        (self.taken, self.position) = (0, position(rest.start, rest.lines));
+        (self.taken, self.position) = (0, from.after(rest.start, rest.lines, found.len()));
         self.is_starved = !has_more && held <= limit;
 
-        let place = || place(&self.layout.path, self.position.line);
+        let place = || self.position.place(&self.layout.path);
         if let Some(fault) = rest.fault {
             self.ending = Some(Err(fault.at(place())));
         } else if is_last && !has_more {

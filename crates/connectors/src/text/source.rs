@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use batchline_api::{
     Cut, Cx, Failure, Json, Kind, Partition, Planned, Read, Result, Revision, Rows, Setup, Sifted, Source,
-    Survey, async_trait, from_json, to_json,
+    Survey, Type, Value, async_trait, from_json, to_json,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 
@@ -32,8 +32,27 @@ struct Files<F> {
 }
 
 impl<F: Format> Files<F> {
-    fn inspect(&self, file: Stored) -> Result<Option<Opened<F::Shape>>> {
-        head::inspect(&self.format, file, self.settings.encoding)
+    fn inspect(&self, cx: &Cx, file: Stored) -> Result<Option<Opened<F::Shape>>> {
+        head::inspect(&self.format, file, self.settings.encoding, &cx.scope.zone)
+    }
+
+    /// Inspects a file that is to be planned, and lets the format see its records.
+    fn study(&self, cx: &Cx, file: Stored) -> Result<Option<Opened<F::Shape>>> {
+        let Some(mut opened) = self.inspect(cx, file)? else { return Ok(None) };
+        let (layout, text) = (opened.layout.clone(), &opened.text);
+        let walk = |visit: &mut dyn FnMut(&[u8]) -> Result<bool>| {
+            let mut records = self.records(layout.clone(), Window::new(text), layout.body);
+            while let Some(Run { start, end, .. }) = records.next()? {
+                let bytes = &records.window.bytes_from(start.byte)[..(end.byte - start.byte) as usize];
+                if !visit(bytes).map_err(|failure| failure.at(start.place(&layout.path)))? {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let studied = self.format.study(&mut opened.layout.shape, layout.packing.charset, &walk);
+        studied.map_err(|failure| failure.at(&layout.path))?;
+        Ok(Some(opened))
     }
 
     fn records(&self, layout: Layout<F::Shape>, window: Window, from: Position) -> Records<'_, F> {
@@ -54,8 +73,11 @@ impl<F: Format> Files<F> {
     fn start(&self, cx: &Cx, spec: &Json, cursor: Option<&Json>) -> Result<Cuts<'_, F>> {
         let layout: Layout<F::Shape> = from_json(spec)?;
         let text = self.open(&layout)?;
-        if layout.version.is_none() && self.inspect(text.file.clone())?.is_none_or(|now| now.layout != layout)
-        {
+        let differs = |mut now: Opened<F::Shape>| {
+            self.format.inherit(&mut now.layout.shape, &layout.shape);
+            now.layout != layout
+        };
+        if layout.version.is_none() && self.inspect(cx, text.file.clone())?.is_none_or(differs) {
             return Err(changed_in_mid_run(&layout.path));
         }
         let position = cursor.map_or(Ok(layout.body), from_json::<Position>)?;
@@ -86,21 +108,31 @@ impl<F: Format> Source for Files<F> {
             return Err(on_line(Failure::fatal(message)).advise("give a `path` that matches one file"));
         }
         let mut survey = Survey { rows_estimate: Some(0), ..Survey::default() };
+        let mut layouts = Vec::<Layout<F::Shape>>::new();
         for path in paths {
-            let opened = self.input.folder.open(&path).and_then(|file| self.inspect(file));
-            let Some(Opened { layout, values, rows_estimate, .. }) = opened.map_err(on_line)? else {
+            let opened = self.input.folder.open(&path).and_then(|file| self.study(cx, file));
+            let Some(Opened { mut layout, values, rows_estimate, .. }) = opened.map_err(on_line)? else {
                 if self.settings.allow_empty {
                     continue;
                 }
                 return Err(on_line(empty_file(&path)).advise("add `allow_empty: true` if that is no fault"));
             };
+            layouts.last().into_iter().for_each(|last| self.format.inherit(&mut layout.shape, &last.shape));
+            layouts.push(layout);
+            survey.rows_estimate = survey.rows_estimate.zip(rows_estimate).map(|(sum, rows)| sum + rows);
+            survey.values.extend(values);
+        }
+        if layouts.is_empty() {
+            survey.values = self.hands_on().into_iter().map(|name| (name, Value::null(Type::Text))).collect();
+        }
+        let fullest = layouts.last().map(|last| last.shape.clone());
+        for mut layout in layouts {
+            fullest.iter().for_each(|fullest| self.format.inherit(&mut layout.shape, fullest));
             let schema = Arc::new(self.format.schema(&layout.shape));
             if !survey.schemas.contains(&schema) {
                 survey.schemas.push(schema);
             }
-            survey.partitions.push(Partition { label: path, spec: to_json(&layout) });
-            survey.rows_estimate = survey.rows_estimate.zip(rows_estimate).map(|(sum, rows)| sum + rows);
-            survey.values.extend(values);
+            survey.partitions.push(Partition { spec: to_json(&layout), label: layout.path });
         }
         Ok(survey)
     }
@@ -146,8 +178,9 @@ impl<F: Format> Source for Files<F> {
         let pass_over = "put it back; to pass over rows that were not loaded, delete them and keep the rest";
         let file = self.input.folder.open(&old.path);
         let file = file.map_err(|it| if it.kind == Kind::Fatal { it.advise(pass_over) } else { it })?;
-        let Opened { text, layout: new, .. } =
-            self.inspect(file)?.ok_or_else(|| empty_file(&old.path).advise("put it back as it was"))?;
+        let Opened { text, layout: mut new, .. } =
+            self.study(cx, file)?.ok_or_else(|| empty_file(&old.path).advise("put it back as it was"))?;
+        self.format.inherit(&mut new.shape, &old.shape);
         let records = || self.records(new.clone(), Window::new(&text), new.body);
         if new == old && revise::stands(records(), plan)? {
             return Ok(None);
