@@ -4,14 +4,14 @@ use std::path::Path;
 
 use arrow_array::{Array, cast::AsArray};
 use batchline_api::{Cut, Cx, Resources, Setup};
-use batchline_connectors::{csv, files::Folder};
+use batchline_connectors::{csv, files::Folder, output::unguard};
 use batchline_model::{Failure, Node, Result, Scope, Value};
 use batchline_proto::{Correction, Field};
 use futures::TryStreamExt;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::rejects::{ABOUT, own_name, unguard};
+use super::rejects::{ABOUT, own_name};
 
 /// What a coordinator takes in one request, with room for the names of the columns.
 const FILE_BYTES_MAX: u64 = 8 << 20;

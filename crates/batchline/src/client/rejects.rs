@@ -2,7 +2,8 @@
 
 use std::io::{BufWriter, Write};
 
-use batchline_model::{Result, values::number::parse_numeric};
+use batchline_connectors::output::{Cells, unguard};
+use batchline_model::Result;
 use batchline_proto::{Failure, Link, ListRejectsRequest, Reject};
 use serde_json::json;
 
@@ -83,22 +84,14 @@ fn write_record<'a>(
     out: &mut impl Write,
     cells: impl Iterator<Item = Option<&'a str>>,
 ) -> std::io::Result<()> {
-    let cell = |text: &str| {
-        let text = if needs_guard(text) { format!("'{text}") } else { text.to_owned() };
-        let needs_quotes = text.is_empty() || text.contains([',', ';', '\t', '"', '\r', '\n']);
-        if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
-    };
-    writeln!(out, "{}", cells.map(|text| text.map(cell).unwrap_or_default()).collect::<Vec<_>>().join(","))
-}
-
-/// Whether a spreadsheet would take it for a formula, or it would be taken for a cell that was guarded.
-fn needs_guard(text: &str) -> bool {
-    let bare = text.trim_start_matches('\'');
-    bare.starts_with(['=', '+', '-', '@', '\t', '\r']) && parse_numeric(bare).is_err()
-}
-
-pub fn unguard(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(text)
+    let mut line = String::new();
+    for (index, cell) in cells.enumerate() {
+        line.push_str(if index == 0 { "" } else { "," });
+        if let Some(text) = cell {
+            Cells { delimiter: b',', spreadsheet: true }.write(&mut line, text);
+        }
+    }
+    writeln!(out, "{line}")
 }
 
 fn looks_like_ours(name: &str) -> bool {

@@ -14,6 +14,7 @@ mod loading;
 mod operation;
 mod paging;
 mod private_postgres;
+mod records;
 mod rows;
 mod settlement;
 mod support;

@@ -1,0 +1,71 @@
+//! A file holds each row once, whatever is killed.
+
+use std::fs;
+
+use batchline_testkit::Process;
+use serde_json::Value;
+
+use crate::support::{Output, Site, project_file};
+
+fn job(read: &str, write: &str, more: &str) -> String {
+    format!("job: copy\nsteps:\n  - {{ name: copy, read: {{ {read} }}, write: {{ {write} }}, {more} }}")
+}
+
+fn names(site: &Site, folder: &str) -> Vec<String> {
+    let entries = fs::read_dir(site.path(folder)).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn three_kills_leave_the_bytes_of_an_uninterrupted_run() {
+    let site = Site::new().await;
+    let case = |name| fs::read(project_file(&format!("cases/restart-file-output/{name}"))).unwrap();
+    site.write("in.csv", case("input.csv"));
+    site.write("job.yaml", job("csv: { path: in.csv }", "csv: { path: out/a.csv }", "chunk: 40"));
+    for moment in ["before_commit:1", "after_commit:2", "before_report:2"] {
+        let mut command = site.command("run job.yaml --slots 1");
+        let killed = Process::spawn(command.env("BATCHLINE_FAULT", format!("{moment}:kill")));
+        assert_eq!(Output::of(&killed).await.says("fault fired").code, None);
+        site.until("SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'").await;
+        assert_eq!(names(&site, "out"), [".a.csv.batchline"]);
+        if moment == "after_commit:2" {
+            // As if the kill had come in the middle of writing the newest part.
+            let work = format!("out/.a.csv.batchline/{}", names(&site, "out/.a.csv.batchline")[0]);
+            let key = |name: &String| name.split_once('-').and_then(|(key, _)| key.parse::<i64>().ok());
+            let newest = format!("{work}/{}", names(&site, &work).into_iter().max_by_key(key).unwrap());
+            site.write(&newest, &fs::read(site.path(&newest)).unwrap()[..301]);
+        }
+    }
+    assert_eq!(site.cli("run job.yaml --json").await.exits(0).counts("copy"), [300, 0, 300, 0]);
+    assert_eq!(names(&site, "out"), ["a.csv"]);
+
+    site.cli("run job.yaml --again").await.exits(1).says("already exists").says("overwrite: true");
+    site.write(
+        "whole.yaml",
+        job("csv: { path: in.csv }", "csv: { path: b.csv }", "").replacen("copy", "whole", 1),
+    );
+    site.cli("run whole.yaml").await.exits(0);
+    let written = fs::read_to_string(site.path("out/a.csv")).unwrap();
+    assert_eq!(written, fs::read_to_string(site.path("b.csv")).unwrap());
+    let line = |row: &Value| match (row["id"].as_str().unwrap(), row["text"].as_str().unwrap()) {
+        (id, text) if text.contains('\n') => format!("{id},\"{text}\"\n"),
+        (id, text) => format!("{id},{text}\n"),
+    };
+    let expected: Vec<Value> = serde_json::from_slice(&case("expected.json")).unwrap();
+    assert_eq!(written, format!("id,text\n{}", expected.iter().map(line).collect::<String>()));
+}
+
+#[tokio::test]
+async fn a_replay_does_not_replace_the_file_by_its_few_rows() {
+    let site = Site::new().await;
+    site.write("in.csv", "n\n1\nx\n3\n");
+    let read = "csv: { path: in.csv, columns: { n: integer } }";
+    site.write("job.yaml", job(read, "csv: { path: out.csv, overwrite: true }", "skip: { limit: 1 }"));
+    site.cli("run job.yaml").await.exits(0);
+    site.write("mended.csv", "n\n2\n");
+    site.cli("replay 1 --step copy --rows mended.csv").await.exits(1).says("move it away");
+    fs::rename(site.path("out.csv"), site.path("first.csv")).unwrap();
+    site.cli("restart 2").await.exits(0);
+    let read = |name| fs::read_to_string(site.path(name)).unwrap();
+    assert_eq!([read("first.csv"), read("out.csv")], ["n\n1\n3\n", "n\n2\n"]);
+}
