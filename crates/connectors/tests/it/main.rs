@@ -3,8 +3,11 @@ mod files;
 mod http;
 mod json;
 mod mongodb;
+mod output;
+mod parquet;
 mod postgres;
 mod range;
+mod records;
 mod stage;
 mod terms;
 
