@@ -103,7 +103,7 @@ impl Move {
     async fn move_all(&self, cx: &Cx, files: &Listed, to: &str) -> Result<Receipt> {
         let (folder, dir) = (&self.input.folder, split_name(to).0);
         if let Some(bucket) = folder.bucket() {
-            if !to.ends_with('/') && bucket.holds_any(to)? {
+            if split_name(to).1 == "." || !to.ends_with('/') && bucket.holds_any(to)? {
                 return Err(is_a_folder(to).advise(FILE_OR_FOLDER));
             }
             objects::move_all(bucket, files, to, self.options.overwrite).await?;

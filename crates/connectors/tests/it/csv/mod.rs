@@ -1,5 +1,6 @@
-mod cases;
-mod fuzz;
+pub mod bucket;
+pub mod cases;
+pub mod fuzz;
 mod paths;
 mod properties;
 mod reading;
@@ -19,41 +20,45 @@ use tempfile::TempDir;
 
 use crate::assert_mentions;
 
-type Row = Vec<Option<String>>;
+pub type Row = Vec<Option<String>>;
 
-fn now<T>(future: impl Future<Output = T>) -> T {
+pub fn now<T>(future: impl Future<Output = T>) -> T {
     future.now_or_never().expect("the reader waits for nothing")
 }
 
 /// A reader, with the task that it serves.
-struct Reader {
-    source: Box<dyn Source>,
-    cx: Cx,
+pub struct Reader {
+    pub source: Box<dyn Source>,
+    pub cx: Cx,
     /// What the repository would keep, by the chunk's bounds.
     carried: RefCell<HashMap<Json, Vec<u8>>>,
 }
 
 #[derive(Debug, Default, PartialEq)]
-struct Loaded {
-    names: Vec<String>,
-    rows: Vec<Row>,
-    places: Vec<String>,
+pub struct Loaded {
+    pub names: Vec<String>,
+    pub rows: Vec<Row>,
+    pub places: Vec<String>,
     /// Each as `place: reason`.
-    bad: Vec<String>,
-    unreadable: Vec<String>,
+    pub bad: Vec<String>,
+    pub unreadable: Vec<String>,
     /// What stopped the splitter.
-    failure: Option<Failure>,
+    pub failure: Option<Failure>,
 }
 
 impl Reader {
     fn with(resources: &Resources, options: &str, chunk_rows: usize, read_bytes: usize) -> Result<Reader> {
         let source =
             reader_with_read_size(&Node::parse(options)?, &Setup { resources, known: None }, read_bytes)?;
-        Ok(Reader {
+        Ok(Reader::of(source, chunk_rows))
+    }
+
+    pub fn of(source: Box<dyn Source>, chunk_rows: usize) -> Reader {
+        Reader {
             source,
             cx: Cx { chunk_rows, ..Cx::detached(Scope::default()) },
             carried: RefCell::default(),
-        })
+        }
     }
 
     /// Of `input.csv` in `dir`.
@@ -63,12 +68,12 @@ impl Reader {
         Reader::with(&resources, &format!("{{ path: input.csv, {options} }}"), chunk_rows, read_bytes)
     }
 
-    fn spec(&self) -> Result<Json> {
+    pub fn spec(&self) -> Result<Json> {
         Ok(now(self.source.survey(&self.cx))?.partitions.remove(0).spec)
     }
 
     /// Each chunk with the cursor that follows it.
-    fn split(&self, spec: &Json, cursor: Option<Json>) -> (Vec<(Chunk, Json)>, Option<Failure>) {
+    pub fn split(&self, spec: &Json, cursor: Option<Json>) -> (Vec<(Chunk, Json)>, Option<Failure>) {
         let mut cuts = now(self.source.split(&self.cx, spec.clone(), cursor).collect::<Vec<_>>()).into_iter();
         let mut chunks = Vec::new();
         loop {
@@ -85,7 +90,7 @@ impl Reader {
         }
     }
 
-    fn read<'a>(&self, spec: &Json, chunks: impl IntoIterator<Item = &'a Chunk>) -> Result<Loaded> {
+    pub fn read<'a>(&self, spec: &Json, chunks: impl IntoIterator<Item = &'a Chunk>) -> Result<Loaded> {
         let mut loaded = Loaded::default();
         for chunk in chunks {
             let read = match self.carried.borrow_mut().remove(&chunk.bounds) {
@@ -105,7 +110,7 @@ impl Reader {
         Ok(loaded)
     }
 
-    fn load(&self) -> Result<Loaded> {
+    pub fn load(&self) -> Result<Loaded> {
         let spec = self.spec()?;
         let (chunks, failure) = self.split(&spec, None);
         Ok(Loaded { failure, ..self.read(&spec, chunks.iter().map(|(chunk, _)| chunk))? })
@@ -123,11 +128,11 @@ fn texts(rows: &Rows) -> Vec<Row> {
         .collect()
 }
 
-fn write(dir: &TempDir, bytes: impl AsRef<[u8]>) {
+pub fn write(dir: &TempDir, bytes: impl AsRef<[u8]>) {
     fs::write(dir.path().join("input.csv"), bytes).unwrap();
 }
 
-fn folder_with(bytes: impl AsRef<[u8]>) -> TempDir {
+pub fn folder_with(bytes: impl AsRef<[u8]>) -> TempDir {
     let dir = TempDir::new().unwrap();
     write(&dir, bytes);
     dir
@@ -137,6 +142,6 @@ fn load(bytes: impl AsRef<[u8]>, options: &str) -> Result<Loaded> {
     Reader::new(folder_with(bytes).path(), options, 1000, 1 << 16)?.load()
 }
 
-fn rows(rows: &[&[&str]]) -> Vec<Row> {
+pub fn rows(rows: &[&[&str]]) -> Vec<Row> {
     rows.iter().map(|row| row.iter().map(|&text| Some(text.to_owned())).collect()).collect()
 }

@@ -84,16 +84,37 @@ fn small_reads_in_order_share_requests() {
     assert!(reads.iter().all(|request| request.header("if-match") == Some("\"1\"")));
 }
 
+fn entry(key: &str, size: u64) -> String {
+    let time = "<LastModified>2026-01-01T00:00:00Z</LastModified>";
+    format!("<Contents><Key>{key}</Key><Size>{size}</Size>{time}</Contents>")
+}
+
+fn listing(content: String) -> Reply {
+    Reply::status(200).body(format!("<ListBucketResult>{content}</ListBucketResult>"))
+}
+
+#[test]
+fn ten_thousand_objects_take_ten_requests() {
+    let server = MockApi::start(|request| {
+        assert_eq!(request.query("prefix").as_deref(), Some("p/in/day-"));
+        let first = request.query("continuation-token").map_or(0, |token| token.parse().unwrap());
+        let next = first + 1000;
+        let token = (next < 10_000).then(|| format!("<NextContinuationToken>{next}</NextContinuationToken>"));
+        listing((first..next).map(|n| entry(&format!("p/in/day-{n:04}"), 1)).chain(token).collect())
+    });
+    let found = served_by(server.url()).find("in/day-*", false).unwrap();
+    assert!(found.into_iter().eq((0..10_000).map(|n| format!("in/day-{n:04}"))));
+    assert_eq!(server.requests().len(), 10);
+}
+
 #[test]
 fn the_mark_of_a_folder_is_no_file() {
     let server = MockApi::start(|request| {
         let Some(prefix) = request.query("prefix") else { return Reply::status(404) };
         assert_eq!(prefix, "p/in/");
-        let entries = [("p/in/", 0), ("p/in/sub/", 0), ("p/in/sub/a", 1)].map(|(key, size)| {
-            let time = "<LastModified>2026-01-01T00:00:00Z</LastModified>";
-            format!("<Contents><Key>{key}</Key><Size>{size}</Size>{time}</Contents>")
-        });
-        Reply::status(200).body(format!("<ListBucketResult>{}</ListBucketResult>", entries.concat()))
+        listing(
+            [("p/in/", 0), ("p/in/sub/", 0), ("p/in/sub/a", 1)].map(|(key, size)| entry(key, size)).concat(),
+        )
     });
     assert_eq!(served_by(server.url()).find("in/**", false).unwrap(), ["in/sub/a"]);
 }

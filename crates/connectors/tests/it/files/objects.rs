@@ -33,6 +33,7 @@ async fn mistakes_are_refused_and_lose_nothing() {
         ("move: { from: a, to: b }", "overwrite: true"),
         ("move: { from: a, to: x }", "`/` at its end"),
         ("move: { from: a, to: ., overwrite: true }", "`/` at its end"),
+        ("move: { from: a, to: new/. }", "`/` at its end"),
         ("move: { from: a, to: ./, overwrite: true }", "same file"),
         ("move: { from: '*/a', to: z/ }", "both become"),
         ("move: { from: a, to: ../other/ }", "leaves its folder"),

@@ -71,14 +71,3 @@ fn ten_thousand_files_are_found_in_order() {
     paths.iter().for_each(|path| fs::hard_link(inbox.path("in/first"), inbox.path(path)).unwrap());
     assert!(inbox.find("**/*.csv", false).unwrap() == paths);
 }
-
-#[test]
-fn a_listing_goes_on_past_its_first_page() {
-    if S3::is_missing() {
-        return;
-    }
-    let paths: Vec<_> = (0..1005).map(|n| format!("in/{n:04}.csv")).collect();
-    let (inbox, _) = Inbox::in_bucket(&paths.iter().map(String::as_str).collect::<Vec<_>>());
-    assert!(inbox.find("in/*.csv", false).unwrap() == paths);
-    assert!(inbox.find("**/*.csv", false).unwrap() == paths);
-}
