@@ -65,17 +65,16 @@ fn is_column(keyword: Keyword, before: Option<&Token>, rest: &[Token]) -> bool {
 }
 
 fn value_name(rest: &mut &[Token]) -> Result<String> {
-    let (name, after) = match *rest {
-        [Token::Word(step), Token::Period, Token::Word(name), after @ ..] => {
-            (format!("{}.{}", step.value, name.value), after)
-        }
-        [Token::Word(name), after @ ..] => (name.value.clone(), after),
-        _ => {
-            return Err(Failure::invalid("a name must follow `:`")
-                .advise("write :day, :load.read or :\"my-step\".read"));
-        }
+    let [Token::Word(first), after @ ..] = *rest else {
+        return Err(Failure::invalid("a name must follow `:`")
+            .advise("write :day, :load.read or :\"my-step\".read"));
     };
+    let mut name = first.value.clone();
     *rest = after;
+    while let [Token::Period, Token::Word(part), after @ ..] = *rest {
+        name.extend([".", &part.value]);
+        *rest = after;
+    }
     Ok(name)
 }
 
