@@ -140,7 +140,8 @@ impl<'a> Cutter<'a> {
         let (unit, other_unit, other_length) = match self.unit {
             _ if record.is_ascii() => ("characters", "", None),
             Unit::Bytes => ("bytes", "chars", self.charset.decode(record).map(|text| text.chars().count())),
-            Unit::Chars => ("characters", "bytes", Some(record.len())),
+            // A trimmed line can have any number of bytes.
+            Unit::Chars => ("characters", "bytes", (!self.is_ragged).then_some(record.len())),
         };
         let advice = match cut_number {
             _ if other_length == Some(width) => format!("; write `unit: {other_unit}` if widths count those"),

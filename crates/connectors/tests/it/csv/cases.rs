@@ -11,7 +11,7 @@ pub fn folder(case: &str) -> PathBuf {
 }
 
 #[track_caller]
-fn assert_expected(case: &str, reader: &Reader) {
+pub fn assert_expected(case: &str, reader: &Reader) {
     let loaded = reader.load().unwrap();
     let expected: Vec<Json> =
         serde_json::from_slice(&fs::read(folder(case).join("expected.json")).unwrap()).unwrap();

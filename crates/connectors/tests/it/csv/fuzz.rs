@@ -1,7 +1,8 @@
 //! Mutates sound files. `FUZZ_SECONDS` makes it run for that long, and `FUZZ_SEED` says where to begin.
 
-use std::time::Instant;
+use std::{path::Path, time::Instant};
 
+use batchline_api::Result;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{
@@ -24,7 +25,7 @@ fn mutate(random: &mut StdRng, mut bytes: Vec<u8>) -> Vec<u8> {
             1 => drop(bytes.drain(at..end)),
             2 => drop(bytes.splice(at..at, bytes[at..end].to_vec())),
             3 | 4 if at < bytes.len() => bytes[at] ^= 1 << random.random_range(0..8),
-            _ => bytes.insert(at, *b"\"\",;\t\r\n \0\x1b\xff".choose(random).unwrap()),
+            _ => bytes.insert(at, *b"\"\",;\t\r\n \0\x1b\xff\\[]{}".choose(random).unwrap()),
         }
     }
     bytes
@@ -32,18 +33,25 @@ fn mutate(random: &mut StdRng, mut bytes: Vec<u8>) -> Vec<u8> {
 
 #[test]
 fn no_mutation_panics_or_depends_on_the_split() {
+    fuzz(Reader::new, |random| (format!("a,b,c\n{}", well_formed(random)), OPTIONS.choose(random).unwrap()));
+}
+
+/// `reader` takes what [`Reader::new`] does. `sample` gives a sound file, and the options to read it with.
+pub fn fuzz(
+    reader: impl Fn(&Path, &str, usize, usize) -> Result<Reader>,
+    sample: impl Fn(&mut StdRng) -> (String, &'static str),
+) {
     let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let (first, seconds) = (setting("FUZZ_SEED").unwrap_or(0), setting("FUZZ_SECONDS"));
     let (dir, began, mut cases, mut rows) = (folder_with(""), Instant::now(), 0, 0);
     while seconds.map_or(cases < QUICK_CASES, |seconds| began.elapsed().as_secs() < seconds) {
         let seed = first + cases;
         let random = &mut StdRng::seed_from_u64(seed);
-        let text = format!("a,b,c\n{}", well_formed(random));
-        let options = OPTIONS.choose(random).unwrap();
+        let (text, options) = sample(random);
         let (chunk_rows, read_bytes) = (random.random_range(1..9), random.random_range(1..130));
         let load = |bytes: &[u8], chunk_rows, read_bytes| {
             write(&dir, bytes);
-            Reader::new(dir.path(), options, chunk_rows, read_bytes)?.load()
+            reader(dir.path(), options, chunk_rows, read_bytes)?.load()
         };
         let sound = if random.random_ratio(1, 5) {
             utf16(&format!("\u{feff}{text}"), u16::to_le_bytes)

@@ -1,0 +1,73 @@
+//! JSON and fixed-width files reach their tables.
+
+use std::fs;
+
+use crate::{
+    loading::assert_holds_case,
+    support::{Site, load_job, project_file},
+};
+
+fn job(reader: &str, keys: &[&str]) -> String {
+    load_job(keys).replace("csv: { path: in.csv }", reader)
+}
+
+fn copy(site: &Site, case: &str, name: &str) {
+    site.write(name, fs::read(project_file(&format!("cases/{case}/{name}"))).unwrap());
+}
+
+#[tokio::test]
+async fn a_nul_in_json_lines_is_rejected_by_line_and_column() {
+    let (site, case) = (Site::new().await, "jsonl-nul-character");
+    copy(&site, case, "input.jsonl");
+    site.sql("CREATE TABLE t (id integer, note text, extra jsonb)").await;
+    site.write("job.yaml", job("jsonl: { path: input.jsonl }", &["skip: { limit: 2 }"]));
+    let output = site.cli("run job.yaml --json").await.exits(0);
+    assert_eq!(output.counts("load"), [5, 0, 3, 2]);
+    assert_holds_case(&site, case).await;
+    let rejects = site.cli(&format!("rejects {}", output.json()["execution"])).await.exits(0).stdout;
+    for (line, column) in [("line 2", "column note"), ("line 4", "column extra")] {
+        assert!(rejects.lines().any(|it| it.contains(line) && it.contains(column)), "{rejects}");
+    }
+}
+
+#[tokio::test]
+async fn fixed_widths_count_bytes_or_characters() {
+    let (site, case) = (Site::new().await, "fixed-width-byte-columns");
+    site.sql("CREATE TABLE t (code text, shop text, amount integer, day text)").await;
+    for (name, option) in [("input.txt", "encoding: cp949"), ("input-chars.txt", "unit: chars")] {
+        copy(&site, case, name);
+        site.sql("TRUNCATE t").await;
+        let fields = "{ name: code, width: 4 }, { name: shop, width: 12 }, { name: amount, width: 7 }, { name: day, width: 8 }";
+        site.write("job.yaml", job(&format!("fixed: {{ path: {name}, {option}, fields: [{fields}] }}"), &[]));
+        site.cli("run job.yaml --again").await.exits(0);
+        assert_holds_case(&site, case).await;
+    }
+}
+
+#[tokio::test]
+async fn a_header_and_a_trailer_serve_in_conditions_statements_and_paths() {
+    let site = Site::new().await;
+    site.sql("CREATE TABLE t (id integer)").await;
+    let reader = "fixed:
+        path: in.txt
+        fields: [{ name: id, width: 3 }]
+        header: [{ width: 1, value: H }, { name: day, width: 8, type: date, format: '%Y%m%d' }]
+        trailer: [{ width: 1, value: T }, { name: count, width: 2, type: integer }]";
+    let later = "  - name: note
+    sql: { run: 'INSERT INTO t VALUES (:load.trailer.count * 100)' }
+  - name: again
+    read: { jsonl: { path: '{load.header.day:%m%d}.jsonl' } }
+    write: { postgres: { table: t } }
+";
+    site.write("job.yaml", job(reader, &["expect: :load.read = :load.trailer.count"]) + later);
+    site.write("0102.jsonl", r#"{"id":7}"#);
+
+    site.write("in.txt", "H20260102\n001\n002\n");
+    site.cli("run job.yaml").await.exits(1).says("the trailer is missing");
+    assert_eq!(site.row("SELECT count(*) FROM t").await, "0");
+    site.write("in.txt", "H20260102\n001\n002\nT03\n");
+    site.cli("run job.yaml").await.exits(1).says("load.trailer.count");
+    site.write("in.txt", "H20260102\n001\n002\nT02\n");
+    site.cli("run job.yaml").await.exits(0);
+    assert_eq!(site.sql("SELECT id FROM t ORDER BY id").await, ["1", "2", "7", "200"]);
+}
