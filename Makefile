@@ -12,7 +12,7 @@ help:
 	@echo 'make demo     run a small job on a private Postgres and show its rows'
 	@echo 'make cluster  run a coordinator and two workers here until Ctrl-C'
 	@echo 'make test     run every test'
-	@echo 'make chaos    run jobs under seeded faults (make chaos SEED=1 RUNS=20 LANES=8 VARIANT=upsert)'
+	@echo 'make chaos    run jobs under seeded faults (make chaos SEED=1 RUNS=20 LANES=8 VARIANT=upsert HAVING=FreezeWorker)'
 	@echo 'make lint     check formatting, lints and types'
 	@echo 'make bench    race Spring Batch and the database alone (for options: make bench ARGS=--help)'
 	@echo 'make drills   measure memory, recovery times, load on a database, and the cost of many jobs and chunks'
@@ -29,7 +29,7 @@ chaos: SEED = 1
 chaos: RUNS = 20
 chaos: LANES = 8
 chaos:
-	CHAOS_SEED=$(SEED) CHAOS_RUNS=$(RUNS) CHAOS_LANES=$(LANES) CHAOS_VARIANT='$(VARIANT)' \
+	CHAOS_SEED=$(SEED) CHAOS_RUNS=$(RUNS) CHAOS_LANES=$(LANES) CHAOS_VARIANT='$(VARIANT)' CHAOS_HAVING='$(HAVING)' \
 		$(WITH) postgres rabbitmq 'mongod?' 'weed?' -- \
 		cargo test --locked -p batchline --test it chaos::many_seeds -- --ignored --nocapture
 

@@ -27,6 +27,7 @@ pub enum Moment<'a> {
     AfterCommit,
     BeforeReport,
     BeforeAck,
+    ChunksListed,
 }
 
 pub fn pass(moment: Moment<'_>) {
@@ -42,6 +43,7 @@ pub fn pass(moment: Moment<'_>) {
         Moment::AfterCommit => ("after_commit", ""),
         Moment::BeforeReport => ("before_report", ""),
         Moment::BeforeAck => ("before_ack", ""),
+        Moment::ChunksListed => ("chunks_listed", ""),
     };
     hold_if_asked(name);
     let Some((when, action)) =

@@ -11,7 +11,7 @@ use batchline_proto::{Claims, GetStagedRequest, Link, ListCommittedRequest, List
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use crate::{PATIENCE, calls::Gate, heartbeat::Lease, limits::Limits, locked};
+use crate::{PATIENCE, calls::Gate, faults, heartbeat::Lease, limits::Limits, locked};
 
 pub struct EngineHost {
     link: Link,
@@ -90,6 +90,9 @@ impl Host for EngineHost {
         let request = ListCommittedRequest { attempt: Some(self.lease.attempt.clone()), after };
         let page =
             self.link.work(PATIENCE, async |mut client| client.list_committed(request.clone()).await).await?;
+        if page.chunks.is_empty() {
+            faults::pass(faults::Moment::ChunksListed);
+        }
         let claim =
             |text: &str| text.parse().map_err(|_| Failure::fatal("a committed chunk names no attempt"));
         page.chunks.iter().map(|it| Ok((it.key, claim(&it.claim)?))).collect()

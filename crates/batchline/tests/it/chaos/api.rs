@@ -25,6 +25,10 @@ pub fn serve(target: Target, database: &str) -> MockApi {
             (_, "/a/pages") => (asked, PAGES / 2),
             (_, "/b/pages") => (PAGES / 2 + asked, PAGES / 2),
             (_, "/pages") => (asked, PAGES),
+            (_, path) if path.starts_with("/gate/") => {
+                return Reply::json(json!({ "passed": true }))
+                    .when(turnstile::pass(database.clone(), "SELECT pass(1)"));
+            }
             _ => return fee(request),
         };
         let reply = page(target, number, pages);

@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-use batchline_testkit::{MockApi, Mongo, Process, Tap, free_port};
+use batchline_testkit::{MockApi, Mongo, Process, S3, Tap, free_port};
 
 use super::{
     api,
@@ -131,6 +131,10 @@ impl Fleet {
                 let tapped = fleet.taps.target.route(mongo.port(), number).await;
                 let port = turnstile::route(tapped, &DOCUMENT_WRITES, &site.url).await;
                 command.env("MONGO_URL", mongo.url().replace(&mongo.address(), &format!("127.0.0.1:{port}")));
+            }
+            if plan.job.variant.is_on_s3 {
+                command
+                    .env("S3_PORT", fleet.taps.target.route(S3::shared().port(), number).await.to_string());
             }
             if let Some(api) = &fleet.api {
                 let port = fleet

@@ -3,6 +3,7 @@
 use mongodb::bson::doc;
 
 use super::{
+    files::{Buckets, Shape},
     gate,
     outcome::Outcome,
     source::{ROWS, Source},
@@ -22,6 +23,8 @@ pub struct Variant {
     pub is_limited: bool,
     /// Each row's fee comes from a call.
     pub is_enriched: bool,
+    /// Its files, in and out, are in a bucket.
+    pub is_on_s3: bool,
 }
 
 pub const VARIANTS: &[Variant] = &[
@@ -44,11 +47,17 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("http-cursor", Source::Cursor, Target::Upsert),
     Variant::new("http-enrich", Source::Csv, Target::Keyed).enriched(),
     Variant::new("http-pipeline", Source::Pages, Target::Upsert).enriched(),
+    Variant::new("gzip", Source::Gzip, Target::NoKey),
+    Variant::new("file", Source::Csv, Target::File(Shape::Csv)),
+    Variant::new("parts", Source::Csv, Target::File(Shape::Parts)),
+    Variant::new("parquet", Source::Csv, Target::File(Shape::Parquet)),
+    Variant::new("s3-file", Source::Csv, Target::File(Shape::Csv)).on_s3(),
+    Variant::new("s3-parts", Source::Gzip, Target::File(Shape::Parts)).on_s3(),
 ];
 
 impl Variant {
     const fn new(name: &'static str, source: Source, target: Target) -> Variant {
-        Variant { name, source, target, is_limited: false, is_enriched: false }
+        Variant { name, source, target, is_limited: false, is_enriched: false, is_on_s3: false }
     }
 
     const fn limited(self) -> Variant {
@@ -57,6 +66,10 @@ impl Variant {
 
     const fn enriched(self) -> Variant {
         Variant { is_enriched: true, ..self }
+    }
+
+    const fn on_s3(self) -> Variant {
+        Variant { is_on_s3: true, ..self }
     }
 
     pub fn named(name: &str) -> Variant {
@@ -70,7 +83,7 @@ impl Variant {
     }
 
     pub fn needs_api(self) -> bool {
-        self.is_enriched || matches!(self.source, Source::Pages | Source::Cursor)
+        self.is_enriched || self.target.is_file() || matches!(self.source, Source::Pages | Source::Cursor)
     }
 
     /// The resource that is written to.
@@ -83,6 +96,7 @@ impl Variant {
 pub struct Stores {
     pub site: Site,
     pub mongo: Option<mongodb::Database>,
+    pub buckets: Option<Buckets>,
 }
 
 impl Stores {
@@ -118,7 +132,6 @@ impl Job {
     fn resources(self, stores: &Stores) -> String {
         let mut resources = serde_json::json!({
             "shop": { "postgres": { "url": "${SHOP_URL}" } },
-            "inbox": { "files": { "root": "." } },
         });
         if let Some(mongo) = &stores.mongo {
             resources["archive"]["mongodb"] =
@@ -133,7 +146,8 @@ impl Job {
         if self.variant.is_limited {
             resources[self.variant.resource()]["limit"]["rows"] = HIGH_RATE.into();
         }
-        format!("resources: {resources}\n")
+        let [inbox, outbox] = stores.folders();
+        format!("resources: {{ inbox: {inbox}, outbox: {outbox}, {}\n", &resources.to_string()[1..])
     }
 
     /// The skip limits are just what `expected` took, so a skip that is counted twice fails the step.
@@ -156,6 +170,12 @@ impl Job {
                 "http: { use: api, path: '/fees/{amount}', set: { fee: /fee } },
                  set: { fee: 'CAST(fee AS numeric(8, 2))' }"
             }
+            // A file refuses no row and has no gate, so about one row of each chunk makes a call that waits at one.
+            false if self.variant.target.is_file() => &format!(
+                "require: amount >= 0,
+                 set: {{ fee: 'round(amount * 0.029, 2)', turn: 'CASE WHEN id % {chunk} = 1 THEN id END' }},
+                 http: {{ use: api, path: '/gate/{{turn}}', set: {{ passed: /passed }}, not_found: keep }}"
+            ),
             false => "set: { fee: 'round(amount * 0.029, 2)' }",
         };
         format!(

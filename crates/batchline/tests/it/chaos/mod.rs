@@ -2,6 +2,7 @@
 
 mod api;
 mod broker;
+mod files;
 mod fleet;
 mod gate;
 mod job;
@@ -23,7 +24,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchline_testkit::{Mongo, Postgres, Rabbit};
+use batchline_testkit::{Mongo, Postgres, Rabbit, S3};
 
 use self::{
     job::{VARIANTS, Variant},
@@ -38,6 +39,7 @@ use crate::support::Site;
 const PATIENCE: Duration = Duration::from_secs(150);
 /// Many runs wait at once, so they look seldom.
 const POLL: Duration = Duration::from_millis(50);
+const SEEDS_MAX: u64 = 1_000_000;
 
 #[test]
 fn a_few_seeds() {
@@ -60,6 +62,7 @@ fn a_seed_of_each_connector() {
     let mut plans = names.map(|name| first_quick_plan_with(name, lost_report)).to_vec();
     plans.push(first_quick_plan_with("snapshot", (Fault::KillWorker, Cue::Splitting)));
     plans.insert(0, first_quick_plan_with("http-pipeline", (Fault::KillWorker, Cue::InCall)));
+    plans.insert(0, first_quick_plan_with("file", (Fault::KillWorker, Cue::Assembling)));
     plans.retain(can_be_played);
     play_all(&plans, 4);
 }
@@ -80,19 +83,26 @@ fn many_seeds() {
     let named: Vec<_> = names.split_whitespace().map(Variant::named).collect();
     let variants = if named.is_empty() { VARIANTS } else { &named };
     let plan = |seed| Plan::of(seed, variants[seed as usize % variants.len()]);
-    play_all(
-        &(first..).take(runs as usize).map(plan).filter(can_be_played).collect::<Vec<_>>(),
-        lanes.max(1),
-    );
+    // Words from a plan as it is printed, such as `FreezeWorker at COPY`.
+    let having = std::env::var("CHAOS_HAVING").unwrap_or_default();
+    let plans = (first..first + SEEDS_MAX).map(plan).filter(|plan| plan.to_string().contains(&having));
+    let plans: Vec<_> = plans.take(runs as usize).collect();
+    assert_eq!(plans.len() as u64, runs, "too few plans have {having:?}");
+    play_all(&plans.into_iter().filter(can_be_played).collect::<Vec<_>>(), lanes.max(1));
 }
 
 fn can_be_played(plan: &Plan) -> bool {
-    !(plan.job.variant.needs_mongo() && Mongo::is_missing())
+    let variant = plan.job.variant;
+    !(variant.needs_mongo() && Mongo::is_missing() || variant.is_on_s3 && S3::is_missing())
 }
 
 fn first_quick_plan_with(variant: &str, (fault, cue): (Fault, Cue)) -> Plan {
     let variant = Variant::named(variant);
-    let phase = if cue == Cue::Splitting { Phase::Start } else { Phase::Load };
+    let phase = match cue {
+        Cue::Splitting => Phase::Start,
+        Cue::Assembling => Phase::Close,
+        _ => Phase::Load,
+    };
     // The engine's own faults are tried on the plain append, so the other variants are spared the slow ones.
     let is_plain = |plan: &Plan| {
         !plan.job.staged

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    files::Files,
     job::{Job, Stores},
     source::ROWS,
 };
@@ -13,6 +14,7 @@ pub struct Outcome {
     steps: Vec<Value>,
     rejects: Vec<String>,
     rows: Vec<String>,
+    files: Files,
     /// What the tasklet wrote, and any receipt that is left.
     records: Vec<String>,
 }
@@ -33,6 +35,7 @@ impl Outcome {
             steps: execution["steps"].as_array().unwrap().iter().map(step).collect(),
             rejects: rejects.lines().map(reject).collect(),
             rows: job.variant.target.rows(stores).await,
+            files: if job.variant.target.is_file() { stores.outbox() } else { Files::new() },
             records: stores.site.sql(records).await,
         }
     }
@@ -47,6 +50,7 @@ impl Outcome {
         let written = self.step("load")["written"].as_u64().unwrap();
         assert_eq!(written + sum("filtered") + sum("skipped"), ROWS);
         assert_same("rows of the undisturbed run", &self.rows, &job.variant.target.due());
+        assert!(self.files.is_empty() || self.rows == job.variant.target.due(), "the rows are out of order");
         assert_eq!(self.records.len(), 1, "one row of audit, and no receipt");
         assert_eq!(self.rejects.len() as u64, sum("skipped"));
         assert!(sum("skipped") > 10 && sum("filtered") > 10);
@@ -55,6 +59,7 @@ impl Outcome {
     #[track_caller]
     pub fn assert_same_as(&self, expected: &Outcome, when: &str) {
         assert_same(&format!("rows {when}"), &self.rows, &expected.rows);
+        assert_eq!(self.files, expected.files, "files {when}");
         assert_same(&format!("rejects {when}"), &self.rejects, &expected.rejects);
         assert_same(&format!("audit and receipts {when}"), &self.records, &expected.records);
         assert_eq!(self.steps, expected.steps, "counts and totals {when}");

@@ -5,6 +5,7 @@ use std::{fmt, time::Duration};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{
+    files,
     job::{Job, Variant},
     source::Source,
 };
@@ -69,6 +70,8 @@ const WHILE_SPLITTING: [(Fault, u32); 5] = [
 pub const BROKER_OUTAGES: [Fault; 3] = [Fault::KillBroker, Fault::WipeBroker, Fault::MemoryAlarm];
 pub const MOMENTS: [&str; 5] =
     ["before_begin", "before_commit", "after_commit", "before_report", "before_ack"];
+/// A writer knows which parts count, and is about to join them.
+pub const BEFORE_ASSEMBLY: &str = "chunks_listed";
 
 /// How far the job is let go before the fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +79,7 @@ pub enum Phase {
     /// Just submitted: the checks, the staging step, the opening and the splitting.
     Start,
     Load,
-    /// The load's last chunks, and the dropping of its receipts.
+    /// The load's last chunks, and the dropping of its receipts or the assembly of its output.
     Close,
     Tasklet,
 }
@@ -93,6 +96,10 @@ pub enum Cue {
     InCall,
     /// A chunk's documents are on their way to MongoDB.
     Documents,
+    /// An object is on its way to the bucket.
+    Put,
+    /// Half of the local output is joined, or the request that completes an upload is on its way.
+    Assembling,
     DroppingReceipts,
     TargetCommit,
     RepositoryCommit,
@@ -147,6 +154,12 @@ impl Plan {
         *phases.last_mut().unwrap() =
             *[Phase::Load, Phase::Load, Phase::Close, Phase::Tasklet].choose(random).unwrap();
         let mut plan = Plan { seed, job, chunk: random.random_range(17..=25), slots, strikes: Vec::new() };
+        if variant.target.is_file() {
+            plan.chunk = files::CHUNK;
+            if random.random_bool(0.7) {
+                *phases.last_mut().unwrap() = Phase::Close;
+            }
+        }
         // A splitter that walks keys alone does not pass the source's gate.
         if matches!(variant.source, Source::Snapshot | Source::Pages | Source::Cursor)
             && random.random_bool(0.6)
@@ -161,6 +174,9 @@ impl Plan {
                 Fault::FreezeCoordinator if plan.count(fault) > 0 => 0,
                 // Later, the workers may hold every message that is left.
                 Fault::PurgeQueues if phase != Phase::Load || plan.strikes.len() > 1 => 0,
+                // No connection leads to a local file.
+                Fault::CutTargetCommit if variant.target.is_file() && !variant.is_on_s3 => 0,
+                Fault::KillWorker | Fault::FreezeWorker if variant.target.is_file() => 3 * weight,
                 _ => weight,
             };
             let fault = WEIGHTS.choose_weighted(random, weight).unwrap().0;
@@ -171,7 +187,8 @@ impl Plan {
     }
 
     pub fn undisturbed(job: Job) -> Plan {
-        Plan { seed: 0, job, chunk: 100, slots: vec![1], strikes: Vec::new() }
+        let chunk = if job.variant.target.is_file() { files::CHUNK } else { 100 };
+        Plan { seed: 0, job, chunk, slots: vec![1], strikes: Vec::new() }
     }
 
     pub fn count(&self, fault: Fault) -> usize {
@@ -187,19 +204,27 @@ impl Plan {
     }
 }
 
-fn cue(Variant { target, is_enriched, .. }: Variant, fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
+fn cue(variant: Variant, fault: Fault, phase: Phase, random: &mut StdRng) -> Cue {
+    let Variant { target, is_enriched, is_on_s3, .. } = variant;
     let is_workers = matches!(fault, Fault::KillWorker | Fault::FreezeWorker);
     match (fault, phase) {
         (Fault::CutRepositoryCommit, _) => Cue::RepositoryCommit,
         (Fault::CutTargetCommit, _) if target.is_mongo() && phase != Phase::Tasklet => Cue::Documents,
+        (Fault::CutTargetCommit, Phase::Close) if is_on_s3 => Cue::Assembling,
+        (Fault::CutTargetCommit, _) if is_on_s3 && phase != Phase::Tasklet => Cue::Put,
         (Fault::CutTargetCommit, Phase::Close) => Cue::DroppingReceipts,
         (Fault::CutTargetCommit, _) => Cue::TargetCommit,
         (Fault::LoseReport, _) => Cue::Report,
+        (_, Phase::Close) if target.is_file() => match (is_workers || is_on_s3) && random.random_bool(0.7) {
+            true => Cue::Assembling,
+            false => Cue::Moment(BEFORE_ASSEMBLY),
+        },
         _ if random.random_bool(if is_workers { 0.2 } else { 0.5 }) => {
             Cue::After(Duration::from_millis(random.random_range(0..300)))
         }
         (_, Phase::Close) if !target.is_mongo() => Cue::DroppingReceipts,
         (_, Phase::Tasklet) => Cue::Moment(MOMENTS[2..].choose(random).unwrap()),
+        _ if is_on_s3 && random.random_bool(0.4) => Cue::Put,
         _ if is_enriched && random.random_bool(0.6) => Cue::InCall,
         (Fault::FreezeWorker, _) if target.is_copied_to() && random.random_bool(0.25) => Cue::InCopy,
         _ if target.is_mongo() && random.random_bool(0.25) => Cue::Documents,
@@ -215,6 +240,8 @@ impl fmt::Display for Cue {
             Cue::Splitting => f.write_str("the middle of a split"),
             Cue::Documents => f.write_str("a write of documents"),
             Cue::InCall => f.write_str("a call"),
+            Cue::Put => f.write_str("an upload"),
+            Cue::Assembling => f.write_str("the middle of the assembly"),
             Cue::InCopy => f.write_str("COPY"),
             Cue::DroppingReceipts => f.write_str("the dropping of receipts"),
             Cue::TargetCommit | Cue::RepositoryCommit => f.write_str("COMMIT"),

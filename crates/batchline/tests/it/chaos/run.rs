@@ -6,6 +6,7 @@ use batchline_testkit::{Mongo, Postgres, Process, Rabbit, Signal};
 
 use super::{
     PATIENCE, broker,
+    files::Buckets,
     fleet::{Fleet, Service},
     gate::{Database, Gate},
     job::{Job, Stores},
@@ -31,7 +32,7 @@ pub struct Run<'a> {
     pub mongo_server: Option<Loan<'a, Mongo>>,
     /// Only for a run that brings it down.
     pub broker: Option<Loan<'a, Rabbit>>,
-    stores: Stores,
+    pub stores: Stores,
 }
 
 impl<'a> Run<'a> {
@@ -55,7 +56,7 @@ impl<'a> Run<'a> {
             None => None,
         };
         let (repository, target) = (Database::at(&repository_url), Database::at(&site.url));
-        let stores = Stores { site, mongo };
+        let stores = Stores { site, mongo, buckets: plan.job.variant.is_on_s3.then(Buckets::new) };
         plan.job.install(&stores, plan.chunk, expected).await;
         if !plan.waits_for_any(&[Cue::Splitting]) {
             target.open_source().await;

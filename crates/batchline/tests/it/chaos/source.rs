@@ -1,5 +1,8 @@
 //! Where a job's rows come from. Every source holds the same records.
 
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
 use mongodb::bson::{Bson, doc};
 
 use super::job::Stores;
@@ -10,6 +13,7 @@ pub const ROWS: u64 = 1200;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Csv,
+    Gzip,
     /// Split by its key.
     Table,
     /// A table whose chunks are carried.
@@ -69,7 +73,8 @@ impl Source {
     /// What goes under `read`.
     pub fn reader(self) -> &'static str {
         match self {
-            Source::Csv => "csv: { path: in.csv, columns: { id: integer, amount: 'numeric(8,2)' } }",
+            Source::Csv => "csv: { use: inbox, path: in.csv, columns: { id: integer, amount: 'numeric(8,2)' } }",
+            Source::Gzip => "csv: { use: inbox, path: in.csv.gz, columns: { id: integer, amount: 'numeric(8,2)' } }",
             Source::Table => "postgres: { table: source }",
             Source::Snapshot => "postgres: { table: source, where: pass_row(line), snapshot: true }",
             Source::Collection => {
@@ -88,10 +93,14 @@ impl Source {
 
     pub async fn fill(self, stores: &Stores, record: impl Fn(u64) -> Record) {
         let records = (1..=ROWS).map(|number| (number, record(number)));
+        let line = |it: Record| format!("{},{},{}", it.id, it.amount(), it.status());
+        let text = || csv("id,amount,status", ROWS, |number| line(record(number))).into_bytes();
         match self {
-            Source::Csv => {
-                let line = |it: Record| format!("{},{},{}", it.id, it.amount(), it.status());
-                stores.site.write("in.csv", csv("id,amount,status", ROWS, |number| line(record(number))));
+            Source::Csv => stores.write_input("in.csv", text()),
+            Source::Gzip => {
+                let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+                gzip.write_all(&text()).unwrap();
+                stores.write_input("in.csv.gz", gzip.finish().unwrap());
             }
             Source::Table | Source::Snapshot => {
                 let row = |(line, it): (u64, Record)| {

@@ -7,9 +7,10 @@ use tokio::time::sleep;
 
 use super::{
     broker,
+    files::Snag,
     fleet::DOCUMENT_WRITES,
     gate::Gate,
-    plan::{Cue, Fault, Phase, Strike},
+    plan::{BEFORE_ASSEMBLY, Cue, Fault, Phase, Strike},
     run::Run,
     target::Target,
 };
@@ -29,6 +30,11 @@ enum Held {
     /// Goes on when the strike is over.
     Splitter {
         worker: usize,
+    },
+    /// Only a kill or a freeze ends its wait.
+    Assembler {
+        worker: usize,
+        _snag: Snag,
     },
     Request(Caught),
 }
@@ -142,6 +148,18 @@ impl Run<'_> {
         }
     }
 
+    /// Gives the worker of the next task to reach this moment.
+    async fn hold(&self, moment: &str, phase: Phase, chunks: u32) -> (usize, Mark) {
+        fs::write(self.fleet.holds.join(moment), "").unwrap();
+        self.let_go(phase, chunks).await;
+        let mark =
+            |worker: usize| self.fleet.holds.join(self.fleet.workers[worker].process().pid().to_string());
+        let holder = || (0..self.fleet.workers.len()).find(|worker| mark(*worker).exists());
+        self.pace_until(&format!("a process to reach {moment}"), phase, async || holder().is_some()).await;
+        let worker = holder().unwrap();
+        (worker, Mark(mark(worker)))
+    }
+
     async fn await_cue(&self, &Strike { cue, phase, chunks, .. }: &Strike) -> Held {
         let (taps, what) = (&self.fleet.taps, format!("a process to reach {cue}"));
         let mut caught = match cue {
@@ -151,21 +169,23 @@ impl Run<'_> {
                 return Held::Nothing;
             }
             Cue::Moment(moment) => {
-                fs::write(self.fleet.holds.join(moment), "").unwrap();
-                self.let_go(phase, chunks).await;
-                let mark = |worker: usize| {
-                    self.fleet.holds.join(self.fleet.workers[worker].process().pid().to_string())
-                };
-                let holder = || (0..self.fleet.workers.len()).find(|worker| mark(*worker).exists());
-                self.pace_until(&what, phase, async || holder().is_some()).await;
-                let worker = holder().unwrap();
-                return Held::Task { worker, _mark: Mark(mark(worker)) };
+                let (worker, _mark) = self.hold(moment, phase, chunks).await;
+                return Held::Task { worker, _mark };
+            }
+            Cue::Assembling if !self.job.variant.is_on_s3 => {
+                let (worker, mark) = self.hold(BEFORE_ASSEMBLY, phase, chunks).await;
+                let snag = Snag::set(&self.stores);
+                drop(mark);
+                self.until(&what, async || snag.has_draft()).await;
+                return Held::Assembler { worker, _snag: snag };
             }
             Cue::Splitting => {
                 self.until(&what, async || self.splitter().await.is_some()).await;
                 return Held::Splitter { worker: self.splitter().await.unwrap() };
             }
             Cue::InCopy => taps.target.catch(&["FROM STDIN"]),
+            Cue::Put => taps.target.catch(&["PUT /"]),
+            Cue::Assembling => taps.target.catch(&["<CompleteMultipartUpload"]),
             Cue::InCall => taps.target.catch(&["GET /fees/"]),
             Cue::Documents => match self.job.variant.target {
                 Target::DocumentUpsert => taps.target.catch(&DOCUMENT_WRITES[1..]),
@@ -184,7 +204,7 @@ impl Run<'_> {
     async fn strike_worker(&mut self, strike: &Strike, held: Held) {
         let workers = &mut self.fleet.workers;
         let victim = match &held {
-            Held::Task { worker, .. } | Held::Splitter { worker } => *worker,
+            Held::Task { worker, .. } | Held::Splitter { worker } | Held::Assembler { worker, .. } => *worker,
             Held::Request(request) => request.client,
             Held::Nothing => {
                 (0..workers.len()).filter(|at| !workers[*at].is_frozen).cycle().nth(strike.victim).unwrap()

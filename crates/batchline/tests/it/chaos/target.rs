@@ -10,6 +10,7 @@ use mongodb::{
 };
 
 use super::{
+    files::{OUTBOX, Shape},
     job::Stores,
     source::{ROWS, Record, fee_of, money},
 };
@@ -34,11 +35,17 @@ pub enum Target {
     Documents,
     /// As `Upsert`, in MongoDB.
     DocumentUpsert,
+    /// Rows are all different, and must keep their order.
+    File(Shape),
 }
 
 impl Target {
     pub fn is_mongo(self) -> bool {
         matches!(self, Target::Documents | Target::DocumentUpsert)
+    }
+
+    pub fn is_file(self) -> bool {
+        matches!(self, Target::File(_))
     }
 
     pub fn is_copied_to(self) -> bool {
@@ -56,6 +63,7 @@ impl Target {
             Target::Pair => "[ postgres: { table: t }, postgres: { table: u } ]",
             Target::Documents => "{ mongodb: { collection: t } }",
             Target::DocumentUpsert => "{ mongodb: { collection: t, upsert: [id] } }",
+            Target::File(shape) => shape.writer(),
         }
     }
 
@@ -65,6 +73,7 @@ impl Target {
             Target::NoKey | Target::Pair | Target::Documents => {
                 return Record::new(number, number % 7, number % 5);
             }
+            Target::File(_) => return Record::new(number, number, number),
             Target::Keyed => 89,
             Target::Upsert | Target::Debit | Target::DocumentUpsert => 7,
         };
@@ -74,6 +83,9 @@ impl Target {
     }
 
     pub async fn create(self, stores: &Stores) {
+        if self.is_file() {
+            return std::fs::create_dir(stores.site.path(OUTBOX)).unwrap();
+        }
         if self.is_mongo() {
             let create = stores.mongo().create_collection("t");
             create.validator(doc! { "amount": { "$gte": 0 } }).await.unwrap();
@@ -108,6 +120,9 @@ impl Target {
 
     /// Each as `name|id|amount|fee`.
     pub async fn rows(self, stores: &Stores) -> Vec<String> {
+        if let Target::File(shape) = self {
+            return shape.rows(&stores.outbox());
+        }
         if !self.is_mongo() {
             let second = if self == Target::Pair { "UNION ALL SELECT 'u', * FROM u" } else { "" };
             return stores.site.sql(&format!("SELECT 't', * FROM t {second}")).await;
@@ -130,7 +145,7 @@ impl Target {
             records.map(|it| (it.id, it)).collect::<BTreeMap<_, _>>().into_values().map(stored("t")).collect()
         };
         match self {
-            Target::NoKey | Target::Documents => good.map(stored("t")).collect(),
+            Target::NoKey | Target::Documents | Target::File(_) => good.map(stored("t")).collect(),
             Target::Keyed => last_of_each(&mut good.rev()),
             Target::Upsert | Target::DocumentUpsert => last_of_each(&mut { good }),
             Target::Pair => {
