@@ -1,11 +1,14 @@
 //! The pages of one column: their headers, and the checks that keep a false size from being believed.
 
-use std::sync::Arc;
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
 
 use batchline_api::Result;
 use bytes::Bytes;
 use parquet::{
-    basic::Encoding,
+    basic::{Compression, Encoding},
     column::page::Page,
     file::{metadata::ColumnChunkMetaData, serialized_reader::SerializedPageReader},
     schema::types::ColumnDescriptor,
@@ -25,6 +28,8 @@ pub struct Header {
     pub values: u64,
     pub is_dictionary: bool,
     crc: Option<u32>,
+    /// Of the levels that come before what is compressed.
+    levels_len: u64,
 }
 
 impl Header {
@@ -37,6 +42,7 @@ impl Header {
             [3] => header.len = value as u64,
             [4] => header.crc = Some(value as u32),
             [5 | 7 | 8, 1] => header.values = header.values.max(value as u64),
+            [8, 5 | 6] => header.levels_len = header.levels_len.saturating_add(value as u64),
             _ => {}
         })?;
         let header_len = (bytes.len() - cursor.0.len()) as u64;
@@ -64,8 +70,35 @@ impl Header {
     }
 }
 
+/// The `parquet` crate lets these codecs give any number of bytes, so a page that could give too many is tried first.
+fn outgrows_its_claim(page: &[u8], codec: Compression) -> Option<bool> {
+    const DEFLATE_RATIO_MAX: u64 = 1032;
+    let (header, mut body) = (Header::parse(page)?, Cursor(page));
+    body.take(header.header_len.saturating_add(header.levels_len))?;
+    let unpacked: Box<dyn Read> = match codec {
+        Compression::BROTLI(_) => Box::new(brotli::Decompressor::new(body.0, 4096)),
+        _ if header.len < PAGE_BYTES_MAX / DEFLATE_RATIO_MAX => return Some(false),
+        Compression::GZIP(_) => Box::new(flate2::read::MultiGzDecoder::new(body.0)),
+        Compression::LZ4 => Box::new(lz4_flex::frame::FrameDecoder::new(body.0)),
+        _ => return Some(false),
+    };
+    Some(io::copy(&mut unpacked.take(header.unpacked + 1), &mut io::sink()).ok()? > header.unpacked)
+}
+
+/// The `parquet` crate would take a value from an empty run of deltas, as it does not from an empty plain page.
+fn without_values(mut page: Page, values_len: usize) -> Page {
+    if let Page::DataPage { buf, encoding, .. } | Page::DataPageV2 { buf, encoding, .. } = &mut page {
+        buf.truncate(buf.len() - values_len);
+        *encoding = Encoding::PLAIN;
+    }
+    page
+}
+
 /// Decompresses one page, given with its header.
 pub fn unpack(page: Bytes, column: &ColumnChunkMetaData) -> Result<Page> {
+    if outgrows_its_claim(&page, column.compression()) == Some(true) {
+        return Err(damaged("a page holds more than it claims"));
+    }
     let alone = ColumnChunkMetaData::builder(column.column_descr_ptr())
         .set_compression(column.compression())
         .set_total_compressed_size(page.len() as i64)
@@ -78,11 +111,13 @@ pub fn unpack(page: Bytes, column: &ColumnChunkMetaData) -> Result<Page> {
         Encoding::DELTA_BYTE_ARRAY => 2,
         _ => return Ok(page),
     };
-    let checked = sections(&page, column.column_descr()).and_then(|(_, mut values)| {
-        let is_empty = values.0.is_empty();
-        (0..runs).filter(|_| !is_empty).try_for_each(|_| pass_deltas(&mut values, page.num_values().into()))
-    });
-    checked.map(|()| page).ok_or_else(|| damaged("a page claims values that it does not hold"))
+    let untrue = || damaged("a page claims values that it does not hold");
+    let (_, mut values) = sections(&page, column.column_descr()).ok_or_else(untrue)?;
+    let (values_len, mut count) = (values.0.len(), 0);
+    for _ in (0..runs).filter(|_| values_len > 0) {
+        count = pass_deltas(&mut values, page.num_values().into()).ok_or_else(untrue)?;
+    }
+    Ok(if count == 0 { without_values(page, values_len) } else { page })
 }
 
 /// A data page's repetition levels, and its values.
@@ -105,11 +140,12 @@ fn sections<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<(Cursor<'a>
     Some((Cursor(repetition), rest))
 }
 
-/// Goes past a run of delta-encoded integers, if it holds at most `most`.
-fn pass_deltas(bytes: &mut Cursor<'_>, most: u64) -> Option<()> {
+/// Goes past a run of delta-encoded integers, and says how many it holds if that is at most `most`.
+fn pass_deltas(bytes: &mut Cursor<'_>, most: u64) -> Option<u64> {
     let (block, parts) = (bytes.varint()?, bytes.varint()?);
     let part = block.checked_div(parts).filter(|&part| part > 0 && block <= PAGE_VALUES_MAX)?;
-    let mut left = bytes.varint().filter(|&count| count <= most)?.saturating_sub(1);
+    let count = bytes.varint().filter(|&count| count <= most)?;
+    let mut left = count.saturating_sub(1);
     bytes.varint()?;
     while left > 0 {
         bytes.varint()?;
@@ -121,7 +157,7 @@ fn pass_deltas(bytes: &mut Cursor<'_>, most: u64) -> Option<()> {
             }
         }
     }
-    Some(())
+    Some(count)
 }
 
 /// For a page of a column with lists: how many rows begin in it, and whether one begins at its start.

@@ -1,6 +1,6 @@
 use arrow_array::{Int64Array, ListArray, StringArray, types::Int32Type};
 use parquet::{
-    basic::Compression,
+    basic::{Compression, Encoding},
     file::properties::{WriterProperties, WriterVersion},
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -106,4 +106,31 @@ fn a_footer_nested_without_end_is_refused() {
     footer.push(0);
     let file = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
     assert_mentions(Site::with(&file).load("", 9).unwrap_err().message, &["nested more than 64"]);
+}
+
+/// Its first page begins at byte 4.
+fn one_column(ids: Int64Array, codec: Compression, encoding: Encoding) -> Vec<u8> {
+    let layout = WriterProperties::builder().set_dictionary_enabled(false).set_encoding(encoding);
+    file_of(vec![("id", array(ids))], layout.set_compression(codec))
+}
+
+#[test]
+fn a_page_is_not_unpacked_past_its_claim() {
+    let mut file = one_column(vec![0; 1000].into(), Compression::BROTLI(Default::default()), Encoding::PLAIN);
+    assert_eq!(Site::with(&file).load("", 1000).unwrap().rows.len(), 1000);
+    // The high byte of its uncompressed size.
+    file[8] = 1;
+    assert_mentions(Site::with(&file).load("", 1000).unwrap_err().message, &["more than it claims"]);
+}
+
+#[test]
+fn an_empty_run_of_deltas_gives_only_nulls() {
+    let file = |id| one_column(vec![id; 3].into(), Compression::UNCOMPRESSED, Encoding::DELTA_BINARY_PACKED);
+    assert_eq!(Site::with(&file(None)).load("", 9).unwrap().rows, ["null"; 3]);
+    let mut file = file(Some(7));
+    // Blocks of 256 in four parts, and three values.
+    let head = file.windows(4).position(|it| it == [0x80, 2, 4, 3]).unwrap();
+    file[head + 3] = 0;
+    let message = Site::with(&file).load("", 9).unwrap_err().message;
+    assert!(message.contains("damaged") && !message.contains("cannot be decoded"), "{message}");
 }
