@@ -38,7 +38,7 @@ async fn assert_settled(site: &Site) {
 async fn it_waits_for_the_file_and_settles_the_day() {
     let site = shop().await;
     let run = site.spawn(RUN);
-    eventually("the job to wait", async || run.stderr().contains("arrival: waiting").then_some(())).await;
+    eventually("the job to wait", async || run.stderr().contains(BANK_FILE).then_some(())).await;
     site.write(BANK_FILE, example(BANK_FILE));
     assert_eq!(Output::of(&run).await.exits(0).counts("load"), [5, 0, 5, 0]);
     assert_settled(&site).await;
