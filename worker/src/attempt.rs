@@ -141,6 +141,7 @@ async fn perform(
         chunk_rows: chunk_rows(assignment, &worker.limits, &prepared),
         skip_limit: prepared.skip_limit,
         ordered: prepared.step.ordered == Some(true),
+        is_replay: prepared.is_replay,
         chunk: 0,
         identity: None,
         host: host.clone(),

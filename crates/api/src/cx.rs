@@ -22,6 +22,8 @@ pub struct Cx {
     pub skip_limit: u64,
     /// The job says `ordered: true`, so even the rows within a chunk must take effect in order.
     pub ordered: bool,
+    /// The rows are ones that an earlier run skipped.
+    pub is_replay: bool,
     /// The chunk in hand, as its reader cut it. Origins count within it, even if it is written in pieces.
     pub chunk: Key,
     /// That chunk's, once it is read.
@@ -99,6 +101,7 @@ impl Cx {
             chunk_rows: 50_000,
             skip_limit: 0,
             ordered: false,
+            is_replay: false,
             chunk: 0,
             identity: None,
             host: Arc::new(Detached),

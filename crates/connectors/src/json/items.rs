@@ -145,7 +145,9 @@ fn enclosed(bytes: &[u8]) -> Result<(usize, u64), Stop> {
                     (objects, depth) = (objects >> 1, depth - 1)
                 }
                 _ => {
-                    return Err(Stop::Broken("not JSON: the brackets of this item do not pair up".to_owned()));
+                    return Err(Stop::Broken(
+                        "not JSON: the brackets of this item do not pair up".to_owned(),
+                    ));
                 }
             }
             if depth == 0 {

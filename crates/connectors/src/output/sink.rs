@@ -126,12 +126,6 @@ impl Output {
         if !columns.fields().is_empty() {
             return columns::line_up(rows, &columns, self.format.is_tabular());
         }
-        // A replay begins with no columns, and its few rows must not take the place of all the others.
-        if self.place.standing()? == Standing::Taken {
-            let message = format!("`{}` is not replaced by rows of unknown columns", self.names.path);
-            return Err(Failure::fatal(message)
-                .advise("before a replay, move it away; otherwise give the reader its `columns`"));
-        }
         Ok(rows.clone().into())
     }
 }
@@ -148,6 +142,11 @@ impl Target for FileSink {
         let output = self.output(cx)?;
         if self.is_published(&output)? {
             return Ok(self.terms());
+        }
+        // Its few rows must not take the place of all the others.
+        if cx.is_replay && output.place.standing()? == Standing::Taken {
+            let failure = Failure::fatal(format!("a replay would replace `{}`", output.names.path));
+            return Err(failure.advise("move it away first"));
         }
         if !cx.host.committed(None).await?.is_empty() {
             return output.columns().map(|_| self.terms());

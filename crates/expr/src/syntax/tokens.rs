@@ -66,8 +66,9 @@ fn is_column(keyword: Keyword, before: Option<&Token>, rest: &[Token]) -> bool {
 
 fn value_name(rest: &mut &[Token]) -> Result<String> {
     let [Token::Word(first), after @ ..] = *rest else {
-        return Err(Failure::invalid("a name must follow `:`")
-            .advise("write :day, :load.read or :\"my-step\".read"));
+        return Err(
+            Failure::invalid("a name must follow `:`").advise("write :day, :load.read or :\"my-step\".read")
+        );
     };
     let mut name = first.value.clone();
     *rest = after;

@@ -62,7 +62,9 @@ fn value(random: &mut StdRng, ty: &str) -> String {
         "float8" => return format!("{:e}", f64::from_bits(random.random())),
         "numeric" => return format!("{}e{}", digits(random, 60), random.random_range(-300..300)),
         "text" => {
-            return (0..random.random_range(0..20)).map(|_| random.random_range('\u{1}'..'\u{800}')).collect();
+            return (0..random.random_range(0..20))
+                .map(|_| random.random_range('\u{1}'..'\u{800}'))
+                .collect();
         }
         "smallint" => "-32768|32767|0|-1",
         "integer" => "-2147483648|2147483647|0|-1",
