@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use batchline_api::{Chunk, Failure, Fold, Partition, Planned, Result, Rows, Survey, Tally, Target, Total};
+use batchline_api::{
+    Chunk, Cx, Failure, Fold, Partition, Planned, Result, Rows, Survey, Tally, Target, Total,
+};
 use batchline_model::Located;
 use batchline_proto::{
     self as proto, GetPlanRequest, ReviseRequest, from_document,
@@ -36,6 +38,7 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
         tally.totals.extend(values.map(|(name, value)| (name, Total { fold: Fold::Last, value })));
     }
     let target = prepared.components.target();
+    let cx = &Cx { inputs: survey.inputs, ..cx.clone() };
     let terms = target.open(cx, &schemas).await.map_err(|it| it.on_line(target.line))?;
     if let Some(earlier) = task.assignment.continues.as_ref().and_then(|run| run.parse().ok())
         && !target.knows(cx, earlier).await.map_err(|it| it.on_line(target.line))?

@@ -131,17 +131,16 @@ impl Change<'_> {
             store::make_durable(&mut self.db).await?;
             let failures = tasks::clear(&mut self.db, step.id).await?;
             step.failures.extend(failures);
-            let status = self.outcome(step).await?;
+            // Asked before the close too, which would publish a file.
+            let status = match self.outcome(step).await? {
+                StepStatus::Completed => self.check_expectations(step).await?,
+                status => status,
+            };
             if step.phase == Phase::Working {
                 step.phase = Phase::Closing;
                 step.set_ending(status);
                 tasks::add(&mut self.db, step.id, &[NewTask::new(Kind::Close)]).await?;
             } else {
-                let status = if status == StepStatus::Completed {
-                    self.check_expectations(step).await?
-                } else {
-                    status
-                };
                 self.end_step(step, status);
             }
         }

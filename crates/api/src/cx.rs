@@ -24,6 +24,8 @@ pub struct Cx {
     pub ordered: bool,
     /// The rows are ones that an earlier run skipped.
     pub is_replay: bool,
+    /// When a step opens, its survey's.
+    pub inputs: Vec<String>,
     /// The chunk in hand, as its reader cut it. Origins count within it, even if it is written in pieces.
     pub chunk: Key,
     /// That chunk's, once it is read.
@@ -102,6 +104,7 @@ impl Cx {
             skip_limit: 0,
             ordered: false,
             is_replay: false,
+            inputs: Vec::new(),
             chunk: 0,
             identity: None,
             host: Arc::new(Detached),

@@ -47,6 +47,8 @@ pub struct Survey {
     pub rows_estimate: Option<u64>,
     /// What the step hands on beside its counts, such as `trailer.count`.
     pub values: Values,
+    /// The files that will be read, by names that no other file has, so that a writer can refuse to replace one.
+    pub inputs: Vec<String>,
 }
 
 /// A chunk's records as they were read, which is how a rejected one is kept.

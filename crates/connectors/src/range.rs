@@ -139,11 +139,11 @@ impl Source for Range {
     async fn survey(&self, cx: &Cx) -> Result<Survey> {
         let numbers = Numbers { from: self.from.number(&cx.scope)?, to: self.to.number(&cx.scope)? };
         Ok(Survey {
-            values: Default::default(),
             schemas: vec![Arc::new(Schema::new(vec![field()]))],
             partitions: (numbers.count() > 0).then(|| numbers.partition()).into_iter().collect(),
             // Counts are stored as bigints.
             rows_estimate: Some(numbers.count().min(i64::MAX.into()) as u64),
+            ..Survey::default()
         })
     }
 

@@ -69,3 +69,48 @@ async fn a_replay_does_not_replace_the_file_by_its_few_rows() {
     let read = |name| fs::read_to_string(site.path(name)).unwrap();
     assert_eq!([read("first.csv"), read("out.csv")], ["n\n1\n3\n", "n\n2\n"]);
 }
+
+#[tokio::test]
+async fn a_file_is_published_only_once_its_expect_holds() {
+    let site = Site::new().await;
+    site.write("in.csv", "n\n1\n2\n");
+    site.write(
+        "job.yaml",
+        job("csv: { path: in.csv }", "csv: { path: out.csv }", "expect: ':copy.read = 3'"),
+    );
+    site.cli("run job.yaml").await.exits(1);
+    assert!(!site.path("out.csv").exists());
+    site.write("in.csv", "n\n1\n2\n3\n");
+    site.cli("restart 1").await.exits(0);
+    assert_eq!(fs::read_to_string(site.path("out.csv")).unwrap(), "n\n1\n2\n3\n");
+}
+
+#[tokio::test]
+async fn overwrite_spares_the_input_and_what_is_not_a_part() {
+    let site = Site::new().await;
+    site.write("in/a.csv", "n\n1\n");
+    let write = |path: &str| {
+        let writer = format!("csv: {{ path: {path}, overwrite: true }}");
+        site.write("job.yaml", job("csv: { path: 'in/*.csv' }", &writer, ""));
+    };
+    write("./in/all.csv");
+    site.cli("run job.yaml").await.exits(0);
+    site.cli("run job.yaml --again").await.exits(1).says("which is also its output");
+    for (folder, mine) in [("x", "part-0000001.csv/mine.txt"), ("y", "part-1234567-drawing.pdf")] {
+        site.write(&format!("{folder}/{mine}"), "mine");
+        write(&format!("{folder}/"));
+        site.cli("run job.yaml --again").await.exits(1).says("not a part of an output");
+    }
+}
+
+#[tokio::test]
+async fn the_name_as_it_is_filled_in_picks_tabs_and_compression() {
+    let site = Site::new().await;
+    site.write("in.csv", "a,b\n1,2\n");
+    let steps = job("csv: { path: in.csv }", "csv: { path: '{out}' }", "");
+    site.write("job.yaml", format!("params: {{ out: {{ type: text }} }}\n{steps}"));
+    for (out, start) in [("p.tsv", &b"a\tb"[..]), ("x.tsv.d/p.csv", b"a,b"), ("p.csv.gz", b"\x1f\x8b")] {
+        site.cli(&format!("run job.yaml -p out={out}")).await.exits(0);
+        assert!(fs::read(site.path(out)).unwrap().starts_with(start), "{out}");
+    }
+}

@@ -196,7 +196,7 @@ impl<'a> Top<'a> {
     }
 }
 
-fn is_named_tsv(path: &str) -> bool {
+pub fn is_named_tsv(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     name.split('.').skip(1).any(|ending| ending.eq_ignore_ascii_case("tsv"))
 }

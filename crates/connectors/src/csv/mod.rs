@@ -9,4 +9,5 @@ mod scan;
 mod title;
 
 pub use format::{reader, reader_with_read_size};
+pub(crate) use header::is_named_tsv;
 pub(crate) use options::delimiter;

@@ -22,7 +22,12 @@ pub fn header_below<'a>(
             return Ok(None);
         }
         let is_header = |row: &&Row| named(row) >= declared.len() && reads_as_names(row);
-        let header = tables.iter().filter_map(|table| table.iter().skip(1).find(is_header));
+        // Below a table of its width, it is a row whose values happen to be the names.
+        let header = tables.iter().filter_map(|table| {
+            let (index, header) = table.iter().enumerate().skip(1).find(|(_, row)| is_header(row))?;
+            let as_wide = table[..index].iter().filter(|row| row.filled >= header.filled).count();
+            (as_wide <= 1).then_some(header)
+        });
         if let (0, Some(header)) = (named(first), header.min_by_key(|row| row.start.line)) {
             return Ok(Some(header));
         }
@@ -71,7 +76,17 @@ fn is_sure(above: &[Row], header: &Row, below: &[Row]) -> bool {
     });
     let is_set_apart = above.last().is_some_and(|row| row.end.line + 1 < header.start.line)
         && below.first().is_some_and(|row| header.end.line + 1 == row.start.line);
-    is_title && (heads_numbers || (is_set_apart && above.iter().all(|row| row.filled == 1)))
+    // With no gap, a first line may be a header that is too narrow for its rows, or whose values hold commas.
+    let has_words = |text: &String| text.trim().contains(' ');
+    let opens_as_title = above.first().is_some_and(|first| {
+        let is_prose = first.fields.first().is_some_and(has_words) && !header.fields.iter().any(has_words);
+        let is_padded = above.len() > 1 && above.iter().all(|row| row.fields.len() == header.fields.len());
+        first.filled == 1 && (header.filled > 2 || is_prose || is_padded)
+    });
+    match is_set_apart {
+        true => is_title && (heads_numbers || above.iter().all(|row| row.filled == 1)),
+        false => is_title && heads_numbers && opens_as_title,
+    }
 }
 
 pub fn skip_to(header: &Row) -> String {

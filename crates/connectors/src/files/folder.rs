@@ -58,6 +58,14 @@ impl Folder {
         if self.confined { check_stays(path) } else { Ok(()) }
     }
 
+    /// The same for one file, by whatever resource or link it is reached.
+    pub(crate) fn address(&self, path: &str) -> Result<Option<String>> {
+        Ok(match &self.bucket {
+            Some(bucket) => Some(format!("{}/{}", bucket.s3, bucket.key(path)?)),
+            None => self.locate(path)?.map(|real| real.to_string_lossy().into_owned()),
+        })
+    }
+
     /// Where something stands on this machine, or `None` if it does not exist.
     pub(crate) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
         self.check(path)?;

@@ -33,16 +33,22 @@ struct Options {
 pub fn writer(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
     let Options { resource, path, overwrite, encoding, header, delimiter, line_ending, spreadsheet } =
         options.read()?;
-    let is_tsv = path.to_ascii_lowercase().split('.').skip(1).any(|ending| ending == "tsv");
-    let cells = Cells { delimiter: delimiter.unwrap_or(if is_tsv { b'\t' } else { b',' }), spreadsheet };
+    let cells = Cells { delimiter: delimiter.unwrap_or(b','), spreadsheet };
     let is_marked = spreadsheet && encoding.is_utf8();
-    let csv = Csv { cells, header: header.unwrap_or(true), line_ending, is_marked };
+    let csv = Csv {
+        cells,
+        is_delimiter_given: delimiter.is_some(),
+        header: header.unwrap_or(true),
+        line_ending,
+        is_marked,
+    };
     text::sink(Destination { resource, path, overwrite }, csv, encoding, setup)
 }
 
 #[derive(Debug)]
 struct Csv {
     cells: Cells,
+    is_delimiter_given: bool,
     header: bool,
     line_ending: LineEnding,
     is_marked: bool,
@@ -78,6 +84,11 @@ impl Csv {
 impl Layout for Csv {
     fn ending(&self) -> &'static str {
         "csv"
+    }
+
+    fn named(&self, name: &str) -> Option<Csv> {
+        let cells = Cells { delimiter: b'\t', ..self.cells };
+        (!self.is_delimiter_given && crate::csv::is_named_tsv(name)).then_some(Csv { cells, ..*self })
     }
 
     fn records<'a>(&'a self, cx: &'a Cx, rows: &Rows) -> Result<(Frame, Record<'a>)> {

@@ -1,6 +1,7 @@
 use std::{
     fs::File,
     io::{self, Write},
+    sync::Arc,
 };
 
 use batchline_api::{BadRow, Cx, Result, Rows};
@@ -9,6 +10,11 @@ use batchline_api::{BadRow, Cx, Result, Rows};
 pub trait Format: Send + Sync + 'static {
     /// Ends the name of each file in a folder of parts, as `csv` does.
     fn ending(&self) -> String;
+
+    /// The format for a file of this name, if the name has a say.
+    fn named(&self, _name: &str) -> Option<Arc<dyn Format>> {
+        None
+    }
 
     /// Whether every chunk must have the same columns. The sink then lines them up by name before `encode`.
     fn is_tabular(&self) -> bool {

@@ -83,7 +83,10 @@ impl Place for Local {
         match self.names.is_folder() {
             true if kind.is_dir() => {
                 let entries = self.folder.list(path)?;
-                entries.iter().try_for_each(|entry| self.names.check_is_part(entry))?;
+                for entry in &entries {
+                    let slash = if real.join(entry).is_dir() { "/" } else { "" };
+                    self.names.check_is_part(&format!("{entry}{slash}"))?;
+                }
                 Ok(if entries.is_empty() { Standing::Free } else { Standing::Taken })
             }
             false if kind.is_file() => Ok(Standing::Taken),

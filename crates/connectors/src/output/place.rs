@@ -1,11 +1,15 @@
-use std::fs::File;
+use std::{fs::File, sync::OnceLock};
 
 use batchline_api::{Failure, Result};
+use glob::Pattern;
 
 use super::Out;
 
 /// The file in a step run's work folder that holds its columns. Once it is gone, the step run cannot publish.
 pub const COLUMNS: &str = "columns";
+
+/// Of every format's files in a folder of parts.
+const ENDINGS: [&str; 5] = ["csv", "jsonl", "json", "txt", "parquet"];
 
 /// Writes one file of the output.
 pub type Fill<'a> = &'a dyn Fn(usize, &mut dyn Out) -> Result<()>;
@@ -89,8 +93,14 @@ impl Names {
 
     /// Replacing a folder deletes what it holds, which must therefore be nothing but an earlier output.
     pub fn check_is_part(&self, entry: &str) -> Result<()> {
-        let number = entry.strip_prefix("part-").and_then(|rest| rest.get(..7));
-        if number.is_some_and(|it| it.bytes().all(|byte| byte.is_ascii_digit())) && !entry.contains('/') {
+        let patterns = ENDINGS.iter().flat_map(|ending| {
+            let number = "[0-9]".repeat(7);
+            [String::new(), format!("-{}", "[0-9a-f]".repeat(8))]
+                .map(|tag| format!("part-{number}{tag}.{ending}"))
+        });
+        static PARTS: OnceLock<Vec<Pattern>> = OnceLock::new();
+        let parts = PARTS.get_or_init(|| patterns.filter_map(|it| Pattern::new(&it).ok()).collect());
+        if parts.iter().any(|part| part.matches(entry)) {
             return Ok(());
         }
         Err(Failure::fatal(format!("`{}` holds `{entry}`, which is not a part of an output", self.path))

@@ -71,7 +71,8 @@ impl FileSink {
             Some(bucket) => Box::new(S3 { bucket: bucket.clone(), names: names.clone() }),
             None => Box::new(Local { folder: self.folder.clone(), names: names.clone() }),
         };
-        Ok(Output { names, place, format: self.format.clone() })
+        let named = if names.is_folder() { None } else { self.format.named(&names.name) };
+        Ok(Output { names, place, format: named.unwrap_or_else(|| self.format.clone()) })
     }
 
     /// Fails if the output is another's and must stay.
@@ -80,6 +81,18 @@ impl FileSink {
             Standing::Taken if !self.overwrite => Err(output.names.taken()),
             standing => Ok(standing == Standing::Own),
         }
+    }
+
+    /// It would destroy its input, or read its own rows of an earlier run.
+    fn check_is_no_input(&self, cx: &Cx, names: &Names) -> Result<()> {
+        let Some(own) = self.folder.address(names.path.trim_end_matches('/'))? else { return Ok(()) };
+        let is_own =
+            |input: &String| input.strip_prefix(&own).is_some_and(|it| it.is_empty() || it.starts_with('/'));
+        if !cx.inputs.iter().any(is_own) {
+            return Ok(());
+        }
+        Err(Failure::fatal(format!("the step reads `{}`, which is also its output", names.path))
+            .advise("write to a path that the reader's does not match, and move the file in a later step"))
     }
 
     fn publish(&self, output: &Output, rivals: &[String], chunks: &[(Key, Uuid)]) -> Result<()> {
@@ -143,6 +156,7 @@ impl Target for FileSink {
         if self.is_published(&output)? {
             return Ok(self.terms());
         }
+        self.check_is_no_input(cx, &output.names)?;
         // Its few rows must not take the place of all the others.
         if cx.is_replay && output.place.standing()? == Standing::Taken {
             let failure = Failure::fatal(format!("a replay would replace `{}`", output.names.path));

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, Write},
+    sync::Arc,
 };
 
 use arrow_array::{StringArray, cast::AsArray};
@@ -30,8 +31,12 @@ pub struct Frame {
 /// Appends the record for a row, or gives the reason why it is bad.
 pub type Record<'a> = Box<dyn FnMut(&mut String, usize) -> Result<(), String> + 'a>;
 
-pub trait Layout: Send + Sync + 'static {
+pub trait Layout: Sized + Send + Sync + 'static {
     fn ending(&self) -> &'static str;
+
+    fn named(&self, _name: &str) -> Option<Self> {
+        None
+    }
 
     fn is_tabular(&self) -> bool {
         true
@@ -70,16 +75,11 @@ pub fn sink(
     charset: Charset,
     setup: &Setup<'_>,
 ) -> Result<Box<dyn Sink>> {
-    let packing = match destination.path.to_ascii_lowercase().rsplit_once('.') {
-        Some((_, "gz" | "gzip")) => Packing::Gzip,
-        Some((_, "zst" | "zstd")) => Packing::Zstd,
-        _ => Packing::Plain,
-    };
-    super::sink(destination, Text { layout, charset, packing }, setup)
+    super::sink(destination, Text { layout: Arc::new(layout), charset, packing: Packing::Plain }, setup)
 }
 
 struct Text<L> {
-    layout: L,
+    layout: Arc<L>,
     charset: Charset,
     packing: Packing,
 }
@@ -149,6 +149,16 @@ fn read_frame(part: &mut File) -> io::Result<(Frame, u64)> {
 impl<L: Layout> Format for Text<L> {
     fn ending(&self) -> String {
         self.layout.ending().to_owned()
+    }
+
+    fn named(&self, name: &str) -> Option<Arc<dyn Format>> {
+        let packing = match name.to_ascii_lowercase().rsplit_once('.') {
+            Some((_, "gz" | "gzip")) => Packing::Gzip,
+            Some((_, "zst" | "zstd")) => Packing::Zstd,
+            _ => Packing::Plain,
+        };
+        let layout = self.layout.named(name).map_or_else(|| self.layout.clone(), Arc::new);
+        Some(Arc::new(Text { layout, charset: self.charset, packing }))
     }
 
     fn is_tabular(&self) -> bool {

@@ -200,6 +200,7 @@ impl Source for Parquet {
             if !survey.schemas.contains(&schema) {
                 survey.schemas.push(schema);
             }
+            survey.inputs.extend(self.input.folder.address(&path)?);
             survey.partitions.push(Partition { spec: to_json(&Spec::new(&file, &footer)), label: path });
             rows = rows.saturating_add(footer.rows());
         }

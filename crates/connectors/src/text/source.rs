@@ -132,6 +132,7 @@ impl<F: Format> Source for Files<F> {
             if !survey.schemas.contains(&schema) {
                 survey.schemas.push(schema);
             }
+            survey.inputs.extend(self.input.folder.address(&layout.path)?);
             survey.partitions.push(Partition { spec: to_json(&layout), label: layout.path });
         }
         Ok(survey)

@@ -118,12 +118,7 @@ impl Source for Reader {
         let partitions =
             self.callers.keys().map(|name| Partition { label: name.clone(), spec: to_json(name) });
         let schemas = Vec::from_iter(self.columns.are_declared().then(|| Arc::new(self.columns.schema())));
-        Ok(Survey {
-            values: Default::default(),
-            schemas,
-            partitions: partitions.collect(),
-            rows_estimate: None,
-        })
+        Ok(Survey { schemas, partitions: partitions.collect(), rows_estimate: None, ..Survey::default() })
     }
 
     fn split<'a>(&'a self, cx: &'a Cx, spec: Json, cursor: Option<Json>) -> BoxStream<'a, Result<Cut>> {

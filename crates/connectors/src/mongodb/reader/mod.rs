@@ -208,10 +208,10 @@ impl Source for Reader {
             self.arrow_fields(spec.as_ref().map_or(IdTypes::Mixed, |spec| spec.ids)).collect();
         let partition = spec.map(|spec| Partition { label: self.collection.clone(), spec: to_json(&spec) });
         Ok(Survey {
-            values: Default::default(),
             schemas: vec![Arc::new(Schema::new(fields))],
             partitions: partition.into_iter().collect(),
             rows_estimate,
+            ..Survey::default()
         })
     }
 

@@ -53,11 +53,11 @@ pub async fn survey(reader: &Reader, cx: &Cx) -> Result<Survey> {
             .advise("name a `key` that a B-tree index begins with, or leave out `snapshot: false`"));
     }
     Ok(Survey {
-        values: Default::default(),
         schemas: vec![plan.schema()],
         partitions: vec![Partition { label: plan.label.clone(), spec: to_json(&plan) }],
         // Counts are stored as bigints.
         rows_estimate: Some((rows as i64).unsigned_abs()),
+        ..Survey::default()
     })
 }
 

@@ -52,6 +52,9 @@ fn a_file_that_cannot_be_read_is_refused_with_the_mend() {
     let refusals: &[(&[u8], &str, &[&str])] = &[
         (b"name\nKim, Min\nLee, Jun\n", "", &["line 1", "skip_lines: 1", "`delimiter`"]),
         (b"id,name\n1,a\nx,y,z\n1,2,3\n4,5,6\n", "", &["line 1", "skip_lines: 2"]),
+        (b"sku,name,\nA1,Bob,none\nA2,Al,3\nA3,Cy,4\n", "", &["line 1", "skip_lines: 1"]),
+        (b"address\nRose Cottage, York\n12, High Street\n14, Low Road\n", "", &["line 1", "`delimiter`"]),
+        (b"id,kind\n1,a\n2,b\nx,code\n4,d\n", "columns: { code: text }", &["no column `code`"]),
         (b"Sales, North, January\nid,name\n1,a\n2,b\n", "", &["skip_lines: 1"]),
         (
             b"Sales,n\nid,name\n1,a\n",
