@@ -13,6 +13,7 @@ use crate::{
     store::{
         self,
         plan::{self, Partition, Pending},
+        rejects,
         steps::StepExecution,
         tasks::{self, Kind, NewTask, Task},
     },
@@ -97,6 +98,8 @@ impl Change<'_> {
         // The pieces commit under keys of their own, so the plan must never go back to the whole.
         store::make_durable(&mut self.db).await?;
         let (position, partition, whole) = plan::mark_divided(&mut self.db, divided.key).await?;
+        // Skips that a dead attempt reserved for the whole would count beside those of the pieces.
+        rejects::drop_of_chunk(&mut self.db, divided.key).await?;
         let pieces = (0..).zip(divided.pieces).map(|(number, piece)| {
             ([position.as_slice(), &[number]].concat(), Chunk { whole: Some(whole), ..piece })
         });

@@ -32,6 +32,11 @@ pub async fn any_failed(db: &mut Db, run: Uuid) -> Result<bool> {
     Ok(query_scalar(sql).bind(run).fetch_one(db).await?)
 }
 
+pub async fn drop_of_chunk(db: &mut Db, chunk: i64) -> Result<()> {
+    query("DELETE FROM rejects WHERE chunk = $1 AND state <> 'skipped'").bind(chunk).execute(db).await?;
+    Ok(())
+}
+
 /// Whoever calls this holds the chunk's receipt, so no earlier attempt's rows can count any more.
 pub async fn replace(
     db: &mut Db,
@@ -41,10 +46,7 @@ pub async fn replace(
     reserved: bool,
     rows: Vec<Row>,
 ) -> Result<()> {
-    query("DELETE FROM rejects WHERE chunk = $1 AND state <> 'skipped'")
-        .bind(chunk)
-        .execute(&mut *db)
-        .await?;
+    drop_of_chunk(db, chunk).await?;
     let sql = "INSERT INTO rejects (step_run, chunk, claim, state, origin, place, reason, record, repeats)
         SELECT $1, $2, $3, $4, new.*, (SELECT id FROM rejects WHERE replay_chunk = $2 AND replay_origin = new.origin)
         FROM unnest($5::bigint[], $6::text[], $7::text[], $8::text[]) AS new (origin, place, reason, record)";

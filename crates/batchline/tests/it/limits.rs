@@ -249,3 +249,15 @@ async fn a_limit_lowered_on_what_is_only_read_divides_its_ranges() {
     assert_each_once(&site, 3000).await;
     assert_eq!(site.row("SELECT count(DISTINCT tx) FROM t").await, "21");
 }
+
+#[tokio::test]
+async fn skips_reserved_for_a_chunk_go_when_it_is_divided() {
+    let site = site("", 1000, "process: [require: n <> 7], skip: { limit: 1 }").await;
+    let cluster = Cluster::start(&site).await;
+    let doomed = cluster.worker_with_fault("", "before_commit:1:kill").await;
+    let job = cluster.spawn("submit a.yaml --json");
+    Output::of(&doomed).await;
+    cluster.cli("limit shop --rows 2000/s").await.exits(0);
+    let _worker = cluster.worker("").await;
+    assert_eq!(Output::of(&job).await.exits(0).counts("load"), [1000, 0, 999, 1]);
+}
