@@ -25,7 +25,7 @@ pub fn header_below<'a>(
         // Below a table of its width, it is a row whose values happen to be the names.
         let header = tables.iter().filter_map(|table| {
             let (index, header) = table.iter().enumerate().skip(1).find(|(_, row)| is_header(row))?;
-            let as_wide = table[..index].iter().filter(|row| row.filled >= header.filled).count();
+            let as_wide = table[..index].iter().filter(|row| row.filled == header.filled).count();
             (as_wide <= 1).then_some(header)
         });
         if let (0, Some(header)) = (named(first), header.min_by_key(|row| row.start.line)) {
