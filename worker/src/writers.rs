@@ -1,7 +1,7 @@
 //! A step's writers. Each commits a chunk in its turn, under a ledger of its own, and the last one's receipt
 //! is the chunk's.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::collections::HashMap;
 
 use arrow_schema::SchemaRef;
 use batchline_api::{
@@ -28,8 +28,8 @@ impl Writers {
     }
 
     /// All but the last, each with the context that it is to be given.
-    pub fn earlier<'a>(&'a self, cx: &'a Cx) -> impl Iterator<Item = (&'a Writer, Cow<'a, Cx>)> {
-        let own = |index| Cow::Owned(Cx { step_run: step_run_of(index, cx.step_run), ..cx.clone() });
+    pub fn earlier<'a>(&'a self, cx: &'a Cx) -> impl Iterator<Item = (&'a Writer, Cx)> {
+        let own = |index| Cx { step_run: step_run_of(index, cx.step_run), ..cx.clone() };
         self.earlier.iter().enumerate().map(move |(index, sink)| (sink, own(index)))
     }
 
@@ -37,8 +37,8 @@ impl Writers {
         !self.earlier.is_empty()
     }
 
-    pub fn all<'a>(&'a self, cx: &'a Cx) -> Vec<(&'a Writer, Cow<'a, Cx>)> {
-        self.earlier(cx).chain([(&self.last, Cow::Borrowed(cx))]).collect()
+    pub fn all<'a>(&'a self, cx: &'a Cx) -> Vec<(&'a Writer, Cx)> {
+        self.earlier(cx).chain([(&self.last, cx.clone())]).collect()
     }
 
     /// The spans of two writers are of different keys, and say nothing together.

@@ -35,7 +35,7 @@ impl Change<'_> {
     ) -> Result<bool> {
         let mut partition = plan::partition(&mut self.db, task.partition.unwrap_or_default()).await?;
         let is_wanted = step.ending().is_none() && !tasks::is_held_back(&mut self.db, &step, &task).await?;
-        let (is_held, is_last) = (request.held, !request.held && request.cursor_json.is_none());
+        let (is_held, is_last) = (request.held, ends_partition(&request));
         if partition.held > 0 && request.first_cut == partition.next_cut {
             plan::drop_held(&mut self.db, step.run(), Some(partition.id)).await?;
             partition.held = 0;
@@ -70,6 +70,7 @@ impl Change<'_> {
         partition: &mut Partition,
         request: AddCutsRequest,
     ) -> Result<(Vec<Pending>, Vec<Partition>)> {
+        let is_last = ends_partition(&request);
         let (mut forks, mut chunks, mut counted) = (Vec::new(), Vec::new(), Vec::new());
         if partition.held > 0 && !request.held {
             counted = plan::held(&mut self.db, step.run(), partition).await?;
@@ -82,7 +83,6 @@ impl Change<'_> {
                 Cut::Chunk(chunk) => chunks.push((position, chunk)),
             }
         }
-        let is_last = !request.held && request.cursor_json.is_none();
         if !request.held {
             partition.next_cut += std::mem::take(&mut partition.held);
             partition.cursor = request.cursor_json;
@@ -142,6 +142,10 @@ impl Change<'_> {
         }));
         if new.is_empty() { Ok(()) } else { tasks::add(&mut self.db, step.id, &new).await }
     }
+}
+
+fn ends_partition(request: &AddCutsRequest) -> bool {
+    !request.held && request.cursor_json.is_none()
 }
 
 /// Runs of neighbours start short and lengthen, so that a small input is still spread over the workers.

@@ -78,15 +78,17 @@ impl Change<'_> {
         let mut begun = Vec::new();
         for Committed { key, receipt_json, output } in committed {
             let receipt: Receipt = from_document(&receipt_json)?;
-            if matches!(receipt.progress, Progress::Onward { .. } | Progress::Divided) {
-                begun.extend((receipt.progress != Progress::Divided).then_some(key));
-                continue;
+            match receipt.progress {
+                Progress::Divided => {}
+                Progress::Onward { .. } => begun.push(key),
+                Progress::Done | Progress::Again { .. } => {
+                    commits.keys.push(key);
+                    commits.claims.push(receipt.claim);
+                    commits.written.push(receipt.tally.written as i64);
+                    commits.outputs.push(output);
+                    receipts.push((key, receipt));
+                }
             }
-            commits.keys.push(key);
-            commits.claims.push(receipt.claim);
-            commits.written.push(receipt.tally.written as i64);
-            commits.outputs.push(output);
-            receipts.push((key, receipt));
         }
         if !begun.is_empty() {
             step.ledger.begun = true;

@@ -1,4 +1,4 @@
-use std::{fs::File, sync::OnceLock};
+use std::{fs::File, sync::LazyLock};
 
 use batchline_api::{Failure, Result};
 use glob::Pattern;
@@ -10,6 +10,13 @@ pub const COLUMNS: &str = "columns";
 
 /// Of every format's files in a folder of parts.
 const ENDINGS: [&str; 5] = ["csv", "jsonl", "json", "txt", "parquet"];
+
+static PART_NAMES: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    let (number, tags) = ("[0-9]".repeat(7), [String::new(), format!("-{}", "[0-9a-f]".repeat(8))]);
+    let names =
+        ENDINGS.iter().flat_map(|ending| tags.each_ref().map(|tag| format!("part-{number}{tag}.{ending}")));
+    names.filter_map(|name| Pattern::new(&name).ok()).collect()
+});
 
 /// Writes one file of the output.
 pub type Fill<'a> = &'a dyn Fn(usize, &mut dyn Out) -> Result<()>;
@@ -93,14 +100,7 @@ impl Names {
 
     /// Replacing a folder deletes what it holds, which must therefore be nothing but an earlier output.
     pub fn check_is_part(&self, entry: &str) -> Result<()> {
-        let patterns = ENDINGS.iter().flat_map(|ending| {
-            let number = "[0-9]".repeat(7);
-            [String::new(), format!("-{}", "[0-9a-f]".repeat(8))]
-                .map(|tag| format!("part-{number}{tag}.{ending}"))
-        });
-        static PARTS: OnceLock<Vec<Pattern>> = OnceLock::new();
-        let parts = PARTS.get_or_init(|| patterns.filter_map(|it| Pattern::new(&it).ok()).collect());
-        if parts.iter().any(|part| part.matches(entry)) {
+        if PART_NAMES.iter().any(|part| part.matches(entry)) {
             return Ok(());
         }
         Err(Failure::fatal(format!("`{}` holds `{entry}`, which is not a part of an output", self.path))
