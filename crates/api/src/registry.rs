@@ -2,6 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use batchline_model::{Component, Known};
 use indexmap::IndexMap;
+use serde::Deserialize;
 
 use crate::{
     Cx, Failure, Located, Node, Processor, Resources, Result, Rows, Sifted, Sink, Source, Tasklet, Total,
@@ -10,6 +11,9 @@ use crate::{
 
 /// Makes a component from its options, with no I/O. It refuses whatever it can tell is wrong.
 pub type Build<T> = fn(&Node, &Setup<'_>) -> Result<Box<T>>;
+
+/// Makes a user's own component from what the job gives as `with`, which is null if it gives nothing.
+pub type BuildCustom<T> = Arc<dyn Fn(&Node, &Setup<'_>) -> Result<Box<T>> + Send + Sync>;
 
 pub struct Setup<'a> {
     pub resources: &'a Resources,
@@ -47,44 +51,110 @@ pub trait Totals: Send + Sync {
 /// The components that a worker offers, by the name that a job gives them.
 #[derive(Clone)]
 pub struct Registry {
-    pub readers: BTreeMap<&'static str, Build<dyn Source>>,
-    pub processors: BTreeMap<&'static str, Build<dyn Processor>>,
-    pub writers: BTreeMap<&'static str, Build<dyn Sink>>,
-    pub tasklets: BTreeMap<&'static str, Build<dyn Tasklet>>,
+    pub readers: Offer<dyn Source>,
+    pub processors: Offer<dyn Processor>,
+    pub writers: Offer<dyn Sink>,
+    pub tasklets: Offer<dyn Tasklet>,
     pub language: Arc<dyn Language>,
 }
 
 impl Registry {
     pub fn new(language: Arc<dyn Language>) -> Registry {
-        let (readers, processors, writers, tasklets) = Default::default();
-        Registry { readers, processors, writers, tasklets, language }
+        Registry {
+            readers: Offer::new("reader"),
+            processors: Offer::new("processor"),
+            writers: Offer::new("writer"),
+            tasklets: Offer::new("tasklet"),
+            language,
+        }
     }
 
     pub fn reader(&self, component: &Component, setup: &Setup<'_>) -> Result<Box<dyn Source>> {
-        build("reader", &self.readers, component, setup)
+        self.readers.build(component, setup)
     }
 
     pub fn processor(&self, component: &Component, setup: &Setup<'_>) -> Result<Box<dyn Processor>> {
-        build("processor", &self.processors, component, setup)
+        self.processors.build(component, setup)
     }
 
     pub fn writer(&self, component: &Component, setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
-        build("writer", &self.writers, component, setup)
+        self.writers.build(component, setup)
     }
 
     pub fn tasklet(&self, component: &Component, setup: &Setup<'_>) -> Result<Box<dyn Tasklet>> {
-        build("tasklet", &self.tasklets, component, setup)
+        self.tasklets.build(component, setup)
     }
 }
 
-fn build<T: ?Sized>(
-    role: &str,
-    offered: &BTreeMap<&'static str, Build<T>>,
-    Component { kind, line, options }: &Component,
-    setup: &Setup<'_>,
-) -> Result<Box<T>> {
-    let unknown =
-        || Failure::invalid(format!("there is no {role} `{kind}`")).advise(suggest(kind, offered.keys()));
-    let built = offered.get(kind.as_str()).ok_or_else(unknown).and_then(|build| build(options, setup));
-    built.map_err(|failure| failure.on_line(*line))
+/// The components of one role: the built-in kinds, and users' own, which a job names under `custom`.
+pub struct Offer<T: ?Sized> {
+    role: &'static str,
+    kinds: BTreeMap<&'static str, Build<T>>,
+    custom: BTreeMap<String, BuildCustom<T>>,
+}
+
+impl<T: ?Sized> Clone for Offer<T> {
+    fn clone(&self) -> Self {
+        Offer { role: self.role, kinds: self.kinds.clone(), custom: self.custom.clone() }
+    }
+}
+
+const CUSTOM: &str = "custom";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Custom {
+    name: Located<String>,
+    with: Option<Node>,
+}
+
+impl<T: ?Sized> Offer<T> {
+    fn new(role: &'static str) -> Self {
+        Offer { role, kinds: BTreeMap::new(), custom: BTreeMap::new() }
+    }
+
+    pub fn insert(&mut self, kind: &'static str, build: Build<T>) {
+        self.kinds.insert(kind, build);
+    }
+
+    /// Gives `false` if the name was taken.
+    pub fn insert_custom(&mut self, name: &str, build: BuildCustom<T>) -> bool {
+        self.custom.insert(name.to_owned(), build).is_none()
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = &'static str> {
+        self.kinds.keys().copied().chain([CUSTOM])
+    }
+
+    pub fn custom_names(&self) -> impl Iterator<Item = &str> {
+        self.custom.keys().map(String::as_str)
+    }
+
+    fn build(&self, Component { kind, line, options }: &Component, setup: &Setup<'_>) -> Result<Box<T>> {
+        let built = match self.kinds.get(kind.as_str()) {
+            Some(build) => build(options, setup),
+            None if kind == CUSTOM => self.build_custom(options, setup),
+            None => Err(Failure::invalid(format!("there is no {} `{kind}`", self.role))
+                .advise(suggest(kind, self.kinds()))),
+        };
+        built.map_err(|failure| failure.on_line(*line))
+    }
+
+    fn build_custom(&self, options: &Node, setup: &Setup<'_>) -> Result<Box<T>> {
+        let Custom { name, with } = match options.text() {
+            Some(_) => Custom { name: options.read()?, with: None },
+            None => options.read()?,
+        };
+        let Some(build) = self.custom.get(name.as_str()) else {
+            let elsewhere = "run the job with the program that registers it, or give the step the `pool` of \
+                             the workers that do";
+            let advice = match self.custom.is_empty() {
+                true => elsewhere.to_owned(),
+                false => format!("{} (or {elsewhere})", suggest(&name, self.custom_names())),
+            };
+            let message = format!("this program has no custom {} `{}`", self.role, name.value);
+            return Err(Failure::invalid(message).on_line(name.line).advise(advice));
+        };
+        build(&with.unwrap_or_else(|| Node::null(name.line)), setup)
+    }
 }

@@ -48,15 +48,21 @@ pub fn resources(config: Option<&Path>) -> Result<Resources> {
     Ok(resources)
 }
 
+/// Every built-in component.
+pub fn registry() -> Registry {
+    let mut registry = Registry::new(Arc::new(batchline_expr::Sql));
+    batchline_expr::register(&mut registry);
+    batchline_connectors::register(&mut registry);
+    registry
+}
+
 pub fn worker_options(
+    registry: Registry,
     link: Link,
     queue: Arc<dyn Queue>,
     resources: Resources,
     work: &WorkArgs,
 ) -> batchline_worker::Options {
-    let mut registry = Registry::new(Arc::new(batchline_expr::Sql));
-    batchline_expr::register(&mut registry);
-    batchline_connectors::register(&mut registry);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     batchline_worker::Options {

@@ -9,6 +9,7 @@ mod signals;
 
 use std::{process::ExitCode, time::Duration};
 
+use batchline_api::Registry;
 use batchline_model::Failure;
 use clap::Parser;
 
@@ -32,7 +33,7 @@ pub fn main() -> ExitCode {
         .build()
     {
         Ok(runtime) => {
-            let ended = runtime.block_on(dispatch(command, json));
+            let ended = runtime.block_on(dispatch(command, engine::registry(), json));
             runtime.shutdown_timeout(Duration::from_millis(100));
             ended
         }
@@ -41,10 +42,10 @@ pub fn main() -> ExitCode {
     ExitCode::from(ended.unwrap_or_else(|failure| client::refuse(&failure, json)).code())
 }
 
-async fn dispatch(command: Command, json: bool) -> Result<Exit, Failure> {
+async fn dispatch(command: Command, registry: Registry, json: bool) -> Result<Exit, Failure> {
     match command {
         Command::Coordinator(arguments) => servers::coordinator(arguments).await,
-        Command::Worker(arguments) => servers::worker(arguments).await,
-        Command::Client(command) => client::run(command, json).await,
+        Command::Worker(arguments) => servers::worker(arguments, registry).await,
+        Command::Client(command) => client::run(command, registry, json).await,
     }
 }

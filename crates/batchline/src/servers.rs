@@ -2,6 +2,7 @@
 
 use std::{io::IsTerminal, net::SocketAddr, sync::Arc, time::Duration};
 
+use batchline_api::Registry;
 use batchline_coordinator::{Coordinator, Role};
 use batchline_model::{Failure, Result};
 use batchline_proto::Link;
@@ -57,11 +58,11 @@ pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-pub async fn worker(arguments: WorkerArgs) -> Result<Exit> {
+pub async fn worker(arguments: WorkerArgs, registry: Registry) -> Result<Exit> {
     let WorkerArgs { cluster, server, work, pool, grace } = arguments;
     let resources = engine::resources(engine::find_config(work.config.as_deref(), None).as_deref())?;
     let link = Link::new(cluster.coordinator.as_deref().unwrap_or_default(), cluster.token.as_deref())?;
-    let options = engine::worker_options(link, start(&server).await?, resources, &work);
+    let options = engine::worker_options(registry, link, start(&server).await?, resources, &work);
     let options = batchline_worker::Options { pool, grace: grace.0, ..options };
     let shutdown = signals::shutdown()?;
     info!(

@@ -168,6 +168,8 @@ pub(crate) struct Written {
     sql: Option<Node>,
     files: Option<Node>,
     http: Option<Node>,
+    command: Option<Node>,
+    custom: Option<Node>,
     pub after: Option<Vec<Located<String>>>,
     when: Option<Located<String>>,
     #[serde(default)]
@@ -229,7 +231,13 @@ impl Written {
     }
 
     fn work(&mut self) -> Result<Work> {
-        let tasklets = [("sql", self.sql.take()), ("files", self.files.take()), ("http", self.http.take())];
+        let tasklets = [
+            ("sql", self.sql.take()),
+            ("files", self.files.take()),
+            ("http", self.http.take()),
+            ("command", self.command.take()),
+            ("custom", self.custom.take()),
+        ];
         let mut tasklets = tasklets.into_iter().filter_map(|(kind, options)| {
             options.map(|options| Component { kind: kind.to_owned(), line: options.line, options })
         });
@@ -256,7 +264,7 @@ impl Written {
                 Err(Failure::invalid("this step has `write` but no `read`").advise("add a reader"))
             }
             (None, None, None, _) => Err(Failure::invalid("this step does nothing")
-                .advise("give it `read` and `write`, or `sql`, `files` or `http`")),
+                .advise("give it `read` and `write`, or `sql`, `files`, `http`, `command` or `custom`")),
             _ => Err(Failure::invalid("this step does two kinds of work").advise("split it into two steps")),
         }
     }

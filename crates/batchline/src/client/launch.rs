@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use batchline_api::Registry;
 use batchline_model::{Failure, Job, Result, params};
 use batchline_proto::{
     ExecutionId, JobFile, Launch, Link, ReplayRequest, RestartRequest, SubmitRequest, launch::Outcome,
@@ -42,8 +43,14 @@ impl Submission {
         Ok(Submission { file, request, if_needed: arguments.if_needed })
     }
 
-    pub async fn run(mut self, session: &mut Session, work: &WorkArgs, json: bool) -> Result<Exit> {
-        session.prepare_to_work(&mut self.file, work).await?;
+    pub async fn run(
+        mut self,
+        session: &mut Session,
+        work: &WorkArgs,
+        registry: Registry,
+        json: bool,
+    ) -> Result<Exit> {
+        session.prepare_to_work(&mut self.file, work, registry).await?;
         self.submit(session, false, json).await
     }
 
@@ -63,12 +70,17 @@ impl Submission {
     }
 }
 
-pub async fn restart(session: &mut Session, arguments: RestartArgs, json: bool) -> Result<Exit> {
+pub async fn restart(
+    session: &mut Session,
+    arguments: RestartArgs,
+    registry: Registry,
+    json: bool,
+) -> Result<Exit> {
     let RestartArgs { target, with, skip_limit, from, force, work } = arguments;
     let corrected = with.map(|path| read_job(&path)).transpose()?.map(|(file, _)| file);
     let stored = job_of(&session.link, target.id).await?;
     let mut file = JobFile { config: stored.config.clone(), ..corrected.clone().unwrap_or(stored) };
-    session.prepare_to_work(&mut file, &work).await?;
+    session.prepare_to_work(&mut file, &work, registry).await?;
     let skip_limit = skip_limit.map(|limit| limit.0);
     let request = RestartRequest {
         execution: target.id,
@@ -85,14 +97,19 @@ pub async fn restart(session: &mut Session, arguments: RestartArgs, json: bool) 
     see_through(session, launch, shutdown, "there is nothing to resume", json).await
 }
 
-pub async fn replay(session: &mut Session, arguments: ReplayArgs, json: bool) -> Result<Exit> {
+pub async fn replay(
+    session: &mut Session,
+    arguments: ReplayArgs,
+    registry: Registry,
+    json: bool,
+) -> Result<Exit> {
     let ReplayArgs { target, step, rows, work } = arguments;
     let corrections = match rows {
         Some(path) => corrections::read(&path, &step).await?,
         None => Vec::new(),
     };
     let mut file = job_of(&session.link, target.id).await?;
-    session.prepare_to_work(&mut file, &work).await?;
+    session.prepare_to_work(&mut file, &work, registry).await?;
     let request = ReplayRequest { execution: target.id, step, corrections, request_id: request_id() };
     let shutdown = signals::shutdown()?;
     let launch = session.link.jobs(PATIENCE, async |mut client| client.replay(request.clone()).await).await?;

@@ -7,11 +7,12 @@ mod launch;
 mod limit;
 mod progress;
 mod rejects;
-mod session;
+pub mod session;
 mod show;
 
 use std::{io::Write, process};
 
+use batchline_api::Registry;
 use batchline_model::{Failure, Result};
 use batchline_proto::{Execution, ExecutionId, ListRequest, Transport, jobs_client::JobsClient};
 use tonic::Response;
@@ -22,9 +23,9 @@ use crate::{
     exit::Exit,
 };
 
-pub async fn run(command: ClientCommand, json: bool) -> Result<Exit> {
+pub async fn run(command: ClientCommand, registry: Registry, json: bool) -> Result<Exit> {
     let mut session = None;
-    let ended = carry_out(command, &mut session, json).await;
+    let ended = carry_out(command, &mut session, registry, json).await;
     if let Some(session) = session {
         session.close().await;
     }
@@ -32,24 +33,33 @@ pub async fn run(command: ClientCommand, json: bool) -> Result<Exit> {
 }
 
 /// Leaves the session that it opens in `kept`, to be closed however the command ends.
-async fn carry_out(command: ClientCommand, kept: &mut Option<Session>, json: bool) -> Result<Exit> {
+async fn carry_out(
+    command: ClientCommand,
+    kept: &mut Option<Session>,
+    registry: Registry,
+    json: bool,
+) -> Result<Exit> {
     use ClientCommand::*;
     let printed = match command {
         Db { repository, psql } => return open_psql(&repository, &psql).await,
         Run { launch, repository, work } => {
             // A wrong job file is refused before a private Postgres is made for it.
             let submission = launch::Submission::read(&launch)?;
-            return submission.run(kept.insert(Session::local(&repository, true).await?), &work, json).await;
+            return submission
+                .run(kept.insert(Session::local(&repository, true).await?), &work, registry, json)
+                .await;
         }
         Submit { launch, cluster, detach } => {
             let submission = launch::Submission::read(&launch)?;
             return submission.submit(kept.insert(Session::remote(&cluster)?), detach, json).await;
         }
         Restart(it) => {
-            return launch::restart(kept.insert(Session::at(&it.target.place).await?), it, json).await;
+            return launch::restart(kept.insert(Session::at(&it.target.place).await?), it, registry, json)
+                .await;
         }
         Replay(it) => {
-            return launch::replay(kept.insert(Session::at(&it.target.place).await?), it, json).await;
+            return launch::replay(kept.insert(Session::at(&it.target.place).await?), it, registry, json)
+                .await;
         }
         Watch(target) => {
             return follow::watch(kept.insert(Session::at(&target.place).await?), target.id, json).await;
@@ -119,7 +129,7 @@ pub fn refuse(failure: &Failure, json: bool) -> Exit {
 }
 
 /// To standard output. A reader that has seen enough, as `head` has, is no failure.
-fn print(text: &str) -> Result<()> {
+pub fn print(text: &str) -> Result<()> {
     ignore_closed_pipe(std::io::stdout().lock().write_all(text.as_bytes()))
 }
 
@@ -133,6 +143,6 @@ fn ignore_closed_pipe(written: std::io::Result<()>) -> Result<()> {
 }
 
 /// A line on standard error, whose loss must not end a run.
-fn tell(line: &str) {
+pub fn tell(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }

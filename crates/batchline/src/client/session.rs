@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
+use batchline_api::Registry;
 use batchline_connectors::{files::Folder, postgres::Database};
 use batchline_coordinator::{Coordinator, Role};
 use batchline_localpg::LocalPostgres;
@@ -94,7 +95,12 @@ impl Session {
 
     /// Makes this process ready to do a job's work, unless a cluster will. Notes in `file` which
     /// resources file is used, and takes the one noted there unless another is given.
-    pub async fn prepare_to_work(&mut self, file: &mut JobFile, work: &WorkArgs) -> Result<()> {
+    pub async fn prepare_to_work(
+        &mut self,
+        file: &mut JobFile,
+        work: &WorkArgs,
+        registry: Registry,
+    ) -> Result<()> {
         let Some(local) = &mut self.local else { return Ok(()) };
         let folder = Path::new(&file.path).parent().unwrap_or(Path::new(""));
         let config = engine::find_config(
@@ -105,7 +111,8 @@ impl Session {
         file.config = config.as_deref().map(absolute);
         resources.set_default(Folder::unconfined(folder));
         resources.set_default(Database::from_url("the repository's database", &local.database_url)?);
-        let options = engine::worker_options(self.link.clone(), local.queue.clone(), resources, work);
+        let options =
+            engine::worker_options(registry, self.link.clone(), local.queue.clone(), resources, work);
         for pool in Job::parse(&file.text)?.steps.into_iter().map(|step| step.pool).collect::<BTreeSet<_>>() {
             let options = batchline_worker::Options { pool, ..options.clone() };
             local.workers.spawn(batchline_worker::work(options, local.shutdown.clone()));

@@ -70,6 +70,10 @@ impl Node {
         builder.root.ok_or_else(|| Failure::invalid("the file is empty"))
     }
 
+    pub fn null(line: u32) -> Node {
+        Node { line, content: Content::Scalar { text: "".into(), plain: true }, weight: 1, depth: 0 }
+    }
+
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
         self.locate(T::deserialize(self))
     }
