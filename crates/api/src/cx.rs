@@ -1,6 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
-use uuid::Uuid;
+use uuid::{Builder, Uuid};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{Identity, Key, Result, Scope, async_trait};
 
@@ -88,6 +89,13 @@ impl Cx {
     /// With `step_run` and `chunk`, this names a row alike in every attempt and restart.
     pub fn row_id(&self, origin: u32) -> u64 {
         self.identity.as_ref().map_or(origin.into(), |identity| identity(origin))
+    }
+
+    /// Names a chunk, or some of its rows, alike in every attempt and restart.
+    pub fn idempotency_key(&self, chunk: Key, row_ids: impl IntoIterator<Item = u64>) -> Uuid {
+        let mut named = [&self.step_run.as_bytes()[..], &chunk.to_be_bytes()].concat();
+        named.extend(row_ids.into_iter().flat_map(u64::to_be_bytes));
+        Builder::from_random_bytes(xxh3_128(&named).to_be_bytes()).into_uuid()
     }
 
     /// For trying a component with no engine around it: a new step run, at its first epoch.

@@ -1,46 +1,25 @@
 //! The `batchline` command.
 
+mod app;
 mod args;
 mod client;
+mod context;
 mod engine;
+mod error;
 mod exit;
 mod servers;
 mod signals;
-
-use std::{process::ExitCode, time::Duration};
+mod typed;
 
 use batchline_api::Registry;
 use batchline_model::Failure;
-use clap::Parser;
 
-use crate::{
-    args::{Arguments, Command},
-    exit::Exit,
+pub use crate::{
+    app::{App, NoOptions},
+    context::Context,
+    error::{Error, Mark, Result},
 };
-
-/// Tasks have threads of their own, so these only move bytes.
-const IO_THREADS: usize = 2;
-/// More than any number of slots.
-const TASK_THREADS_MAX: usize = 4096;
-
-pub fn main() -> ExitCode {
-    let Arguments { command, json } = Arguments::parse();
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let ended = match runtime
-        .worker_threads(IO_THREADS)
-        .max_blocking_threads(TASK_THREADS_MAX)
-        .enable_all()
-        .build()
-    {
-        Ok(runtime) => {
-            let ended = runtime.block_on(dispatch(command, engine::registry(), json));
-            runtime.shutdown_timeout(Duration::from_millis(100));
-            ended
-        }
-        Err(error) => Err(Failure::fatal(format!("cannot start: {error}"))),
-    };
-    ExitCode::from(ended.unwrap_or_else(|failure| client::refuse(&failure, json)).code())
-}
+use crate::{args::Command, exit::Exit};
 
 async fn dispatch(command: Command, registry: Registry, json: bool) -> Result<Exit, Failure> {
     match command {

@@ -4,8 +4,6 @@ use batchline_api::{Cx, Key, Terms};
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
-use uuid::Builder;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Address, Request, Server};
 
@@ -57,8 +55,5 @@ impl Method {
 
 /// A UUID that is alike in every attempt and restart.
 pub fn idempotency_key(cx: &Cx, chunk: Key, row_ids: impl IntoIterator<Item = u64>) -> HeaderValue {
-    let mut named = [&cx.step_run.as_bytes()[..], &chunk.to_be_bytes()].concat();
-    named.extend(row_ids.into_iter().flat_map(u64::to_be_bytes));
-    let uuid = Builder::from_random_bytes(xxh3_128(&named).to_be_bytes()).into_uuid();
-    HeaderValue::try_from(uuid.to_string()).expect("a UUID is ASCII")
+    HeaderValue::try_from(cx.idempotency_key(chunk, row_ids).to_string()).expect("a UUID is ASCII")
 }

@@ -1,0 +1,51 @@
+//! What users' code knows of its task.
+
+use std::sync::Arc;
+
+use batchline_api::{Cx, Failure};
+use jiff::{Timestamp, tz::TimeZone};
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+use crate::{Result, typed};
+
+/// What your code can know of the job that it serves. Cheap to clone.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) cx: Arc<Cx>,
+    /// Of the one row in hand, if there is one.
+    pub(crate) origin: Option<u32>,
+}
+
+impl Context {
+    pub(crate) fn new(cx: &Cx) -> Context {
+        Context { cx: Arc::new(cx.clone()), origin: None }
+    }
+
+    /// A parameter, such as `day`, or what an earlier step handed on, such as `load.written`.
+    ///
+    /// It is converted as a column would be, so ask for an `Option` if it may be null. An unknown name is a
+    /// fatal error that gives the nearest one.
+    pub fn value<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let value = self.cx.scope.value(name)?;
+        Ok(typed::decode_value(&value, &self.cx.scope.zone)
+            .map_err(|reason| Failure::fatal(format!("`{name}`: {reason}")))?)
+    }
+
+    /// The job's `timezone`.
+    pub fn time_zone(&self) -> &TimeZone {
+        self.cx.scope.zone.rules()
+    }
+
+    /// When the instance was first started, so that a retry or a restart gives the same rows.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::from_microsecond(self.cx.scope.now).unwrap_or_default()
+    }
+
+    /// Names the work in hand: the row in a processor, and otherwise the chunk or the tasklet's call.
+    ///
+    /// It is the same in every attempt and restart, so another system can use it to drop repeats.
+    pub fn idempotency_key(&self) -> Uuid {
+        self.cx.idempotency_key(self.cx.chunk, self.origin.map(|origin| self.cx.row_id(origin)))
+    }
+}
