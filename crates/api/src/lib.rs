@@ -16,7 +16,7 @@ mod target;
 pub use async_trait::async_trait;
 pub use batchline_model::{
     Component, Failure, Fold, Kind, Located, Node, Progress, Receipt, Result, Scope, Span, Tally, Terms,
-    Total, quote, suggest,
+    Total, describe, quote, schema, suggest,
 };
 pub use batchline_values::{self as values, Type, Value, Values, Zone};
 pub use column::{Column, arrow_type, is_unique_on, spelling_of, type_of, with_key_part, with_spelling};

@@ -2,6 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use batchline_model::{Component, Known};
 use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use crate::{
@@ -14,6 +15,9 @@ pub type Build<T> = fn(&Node, &Setup<'_>) -> Result<Box<T>>;
 
 /// Makes a user's own component from what the job gives as `with`, which is null if it gives nothing.
 pub type BuildCustom<T> = Arc<dyn Fn(&Node, &Setup<'_>) -> Result<Box<T>> + Send + Sync>;
+
+/// Gives the JSON Schema of a component's options.
+type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 pub struct Setup<'a> {
     pub resources: &'a Resources,
@@ -89,7 +93,7 @@ impl Registry {
 /// The components of one role: the built-in kinds, and users' own, which a job names under `custom`.
 pub struct Offer<T: ?Sized> {
     role: &'static str,
-    kinds: BTreeMap<&'static str, Build<T>>,
+    kinds: BTreeMap<&'static str, (Build<T>, Describe)>,
     custom: BTreeMap<String, BuildCustom<T>>,
 }
 
@@ -101,10 +105,12 @@ impl<T: ?Sized> Clone for Offer<T> {
 
 const CUSTOM: &str = "custom";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Custom {
+    /// The name under which the program registers it.
     name: Located<String>,
+    /// Its own settings.
     with: Option<Node>,
 }
 
@@ -113,8 +119,24 @@ impl<T: ?Sized> Offer<T> {
         Offer { role, kinds: BTreeMap::new(), custom: BTreeMap::new() }
     }
 
-    pub fn insert(&mut self, kind: &'static str, build: Build<T>) {
-        self.kinds.insert(kind, build);
+    /// `Options` is what `build` reads, and tells editors the keys.
+    pub fn insert<Options: JsonSchema>(&mut self, kind: &'static str, build: Build<T>) {
+        self.kinds.insert(kind, (build, Options::json_schema));
+    }
+
+    /// Each kind, with the JSON Schema of its options.
+    pub fn schemas(&self, generator: &mut SchemaGenerator) -> Vec<(&'static str, Schema)> {
+        let name = match Vec::from_iter(self.custom_names()) {
+            // The workers of another pool may be another program.
+            names if names.is_empty() => json_schema!({ "type": "string" }),
+            names => json_schema!({ "enum": names }),
+        };
+        let mut in_full = Custom::json_schema(generator);
+        if let Some(slot) = in_full.pointer_mut("/properties/name").and_then(|it| it.as_object_mut()) {
+            slot.extend(name.as_object().cloned().unwrap_or_default());
+        }
+        let built_in = self.kinds.iter().map(|(kind, (_, describe))| (*kind, describe(generator)));
+        built_in.chain([(CUSTOM, json_schema!({ "anyOf": [name, in_full] }))]).collect()
     }
 
     /// Gives `false` if the name was taken.
@@ -132,7 +154,7 @@ impl<T: ?Sized> Offer<T> {
 
     fn build(&self, Component { kind, line, options }: &Component, setup: &Setup<'_>) -> Result<Box<T>> {
         let built = match self.kinds.get(kind.as_str()) {
-            Some(build) => build(options, setup),
+            Some((build, _)) => build(options, setup),
             None if kind == CUSTOM => self.build_custom(options, setup),
             None => Err(Failure::invalid(format!("there is no {} `{kind}`", self.role))
                 .advise(suggest(kind, self.kinds()))),

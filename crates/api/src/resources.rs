@@ -9,6 +9,7 @@ use std::{
 
 use batchline_model::{Component, Declared, Limit};
 use futures::future::BoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use crate::{Failure, Located, Node, Result, async_trait, suggest};
@@ -19,6 +20,9 @@ pub trait Resource: Any + Send + Sync + Sized {
     const KIND: &str;
     /// Its components ask [`crate::Host::permit`] for each call. Otherwise a task is one connection and one request.
     const COUNTS_CALLS: bool = false;
+
+    /// What [`Resource::build`] reads, which tells editors the keys.
+    type Options: JsonSchema;
 
     /// Does no I/O. `folder` holds the file that the options come from.
     fn build(name: &str, options: &Node, folder: &Path) -> Result<Self>;
@@ -63,7 +67,7 @@ pub struct Resources {
     /// A resource that cannot be built, for want of a variable say, fails only the jobs that use it.
     built: BTreeMap<String, Result<Shared>>,
     defaults: BTreeMap<&'static str, Shared>,
-    kinds: Vec<&'static str>,
+    kinds: BTreeMap<&'static str, fn(&mut SchemaGenerator) -> Schema>,
     counting_calls: BTreeSet<String>,
 }
 
@@ -83,7 +87,7 @@ impl Resources {
     }
 
     pub fn offer<R: Resource>(&mut self) {
-        self.kinds.push(R::KIND);
+        self.kinds.insert(R::KIND, R::Options::json_schema);
         let folder = self.file.parent().unwrap_or(Path::new(""));
         for (name, declared) in self.declared.iter().filter(|(_, it)| it.component.kind == R::KIND) {
             self.counting_calls.extend(R::COUNTS_CALLS.then(|| name.clone()));
@@ -102,6 +106,36 @@ impl Resources {
         }
     }
 
+    /// The JSON Schema of a resources file, for the kinds on offer. `Probes` describes an item of `slow_down_when`.
+    pub fn schema<Probes: JsonSchema>(&self, generator: &mut SchemaGenerator) -> Schema {
+        let mut keys: serde_json::Map<_, _> = self
+            .kinds
+            .iter()
+            .map(|(kind, describe)| ((*kind).to_owned(), describe(generator).into()))
+            .collect();
+        let mut beside = |key: &str, mut schema: Schema, description: &str| {
+            schema.insert("description".to_owned(), description.into());
+            keys.insert(key.to_owned(), schema.into());
+        };
+        beside("limit", Limit::json_schema(generator), "How hard the whole cluster may use it.");
+        beside(
+            "slow_down_when",
+            Vec::<Probes>::json_schema(generator),
+            "Work holds back while one of these objects.",
+        );
+        let one_kind: Vec<_> = self.kinds.keys().map(|kind| json_schema!({ "required": [kind] })).collect();
+        let resource = json_schema!({ "type": "object", "properties": keys, "additionalProperties": false, "oneOf": one_kind });
+        json_schema!({
+            "type": "object",
+            "properties": { "resources": {
+                "description": "What jobs may reach, by the names that they give as `use`.",
+                "type": "object",
+                "additionalProperties": resource,
+            } },
+            "additionalProperties": false,
+        })
+    }
+
     /// What a job gets when no resource of this kind is declared.
     pub fn set_default<R: Resource>(&mut self, resource: R) {
         self.defaults.insert(R::KIND, Arc::new(resource));
@@ -115,7 +149,7 @@ impl Resources {
             Some(_) => Ok(()),
             None => {
                 let failure = Failure::invalid(format!("there is no kind of resource `{kind}`"));
-                Err(in_file(failure.on_line(*line).advise(suggest(kind, &self.kinds)), &self.file))
+                Err(in_file(failure.on_line(*line).advise(suggest(kind, self.kinds.keys())), &self.file))
             }
         })
     }

@@ -3,14 +3,15 @@
 use batchline_api::{
     BadRow, Begun, Cx, Key, Node, Receipt, Result, Rows, Setup, Sink, Target, Terms, Write, async_trait,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Rows cost next to nothing here, so chunks are large to spread the cost of a message.
 const CHUNK_ROWS: u32 = 500_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Discard {}
+pub struct Discard {}
 
 pub fn writer(options: &Node, _setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
     Ok(Box::new(options.read::<Discard>()?))

@@ -11,6 +11,7 @@ pub mod output;
 pub mod parquet;
 pub mod postgres;
 pub mod range;
+pub mod schema;
 pub mod stage;
 pub mod text;
 
@@ -18,31 +19,31 @@ use batchline_api::{Registry, Resources};
 
 /// Adds every built-in component, under the name that a job gives it.
 pub fn register(registry: &mut Registry) {
-    registry.readers.insert("csv", csv::reader);
-    registry.readers.insert("fixed", fixed::reader);
-    registry.readers.insert("http", http::reader);
-    registry.readers.insert("json", json::array_reader);
-    registry.readers.insert("jsonl", json::lines_reader);
-    registry.readers.insert("mongodb", mongodb::reader);
-    registry.readers.insert("parquet", parquet::reader);
-    registry.readers.insert("postgres", postgres::reader);
-    registry.readers.insert("range", range::reader);
-    registry.readers.insert("stage", stage::reader);
-    registry.processors.insert("http", http::processor);
-    registry.processors.insert("lookup", postgres::lookup);
-    registry.writers.insert("csv", output::csv::writer);
-    registry.writers.insert("fixed", output::fixed::writer);
-    registry.writers.insert("json", output::json::array_writer);
-    registry.writers.insert("jsonl", output::json::lines_writer);
-    registry.writers.insert("http", http::writer);
-    registry.writers.insert("mongodb", mongodb::writer);
-    registry.writers.insert("parquet", parquet::writer);
-    registry.writers.insert("postgres", postgres::writer);
-    registry.writers.insert("discard", discard::writer);
-    registry.writers.insert("stage", stage::writer);
-    registry.tasklets.insert("sql", postgres::tasklet);
-    registry.tasklets.insert("http", http::tasklet);
-    registry.tasklets.insert("files", files::tasklet);
+    registry.readers.insert::<csv::Options>("csv", csv::reader);
+    registry.readers.insert::<fixed::Options>("fixed", fixed::reader);
+    registry.readers.insert::<http::ReaderOptions>("http", http::reader);
+    registry.readers.insert::<json::Options>("json", json::array_reader);
+    registry.readers.insert::<json::Options>("jsonl", json::lines_reader);
+    registry.readers.insert::<mongodb::ReaderOptions>("mongodb", mongodb::reader);
+    registry.readers.insert::<parquet::ReaderOptions>("parquet", parquet::reader);
+    registry.readers.insert::<postgres::ReaderOptions>("postgres", postgres::reader);
+    registry.readers.insert::<range::Options>("range", range::reader);
+    registry.readers.insert::<String>("stage", stage::reader);
+    registry.processors.insert::<http::ProcessorOptions>("http", http::processor);
+    registry.processors.insert::<postgres::LookupOptions>("lookup", postgres::lookup);
+    registry.writers.insert::<output::csv::Options>("csv", output::csv::writer);
+    registry.writers.insert::<output::fixed::Options>("fixed", output::fixed::writer);
+    registry.writers.insert::<output::json::Options>("json", output::json::array_writer);
+    registry.writers.insert::<output::json::Options>("jsonl", output::json::lines_writer);
+    registry.writers.insert::<http::WriterOptions>("http", http::writer);
+    registry.writers.insert::<mongodb::WriterOptions>("mongodb", mongodb::writer);
+    registry.writers.insert::<parquet::WriterOptions>("parquet", parquet::writer);
+    registry.writers.insert::<postgres::WriterOptions>("postgres", postgres::writer);
+    registry.writers.insert::<discard::Discard>("discard", discard::writer);
+    registry.writers.insert::<String>("stage", stage::writer);
+    registry.tasklets.insert::<postgres::TaskletOptions>("sql", postgres::tasklet);
+    registry.tasklets.insert::<http::TaskletOptions>("http", http::tasklet);
+    registry.tasklets.insert::<files::TaskletOptions>("files", files::tasklet);
 }
 
 /// Builds the declared resources of every built-in kind.

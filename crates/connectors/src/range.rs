@@ -9,6 +9,7 @@ use batchline_api::{
     Source, Survey, Type, async_trait, from_json, quote, to_json, values::number::parse_integer,
 };
 use futures::stream::{self, BoxStream, StreamExt};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const FORK_WAYS: i128 = 8;
@@ -16,10 +17,12 @@ const PARTITION_CHUNKS: i128 = 64;
 const PARTITION_ROWS_MIN: i128 = 50_000;
 const ROWS_MAX: i128 = 4_000_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The first number, or a value such as `:first`.
     from: Located<String>,
+    /// The last number, or a value such as `:last`.
     to: Located<String>,
 }
 

@@ -6,7 +6,9 @@ use arrow_array::{BooleanArray, cast::AsArray};
 use arrow_schema::{FieldRef, Fields};
 use batchline_api::{
     Column, Cx, Failure, Located, Node, Processor, Registry, Result, Rows, Setup, Sifted, async_trait,
+    schema::Scalar,
 };
+use indexmap::IndexMap;
 
 use crate::{
     bind::find_column,
@@ -17,12 +19,12 @@ use crate::{
 
 pub fn register(registry: &mut Registry) {
     let processors = &mut registry.processors;
-    processors.insert("filter", |node, setup| Test::build(node, setup, false));
-    processors.insert("require", |node, setup| Test::build(node, setup, true));
-    processors.insert("set", Set::build);
-    processors.insert("drop", |node, _| Ok(Box::new(Reshape::Drop(names(node)?))));
-    processors.insert("select", |node, _| Ok(Box::new(Reshape::Select(names(node)?))));
-    processors.insert("rename", |node, _| {
+    processors.insert::<Scalar>("filter", |node, setup| Test::build(node, setup, false));
+    processors.insert::<Scalar>("require", |node, setup| Test::build(node, setup, true));
+    processors.insert::<IndexMap<String, Option<Scalar>>>("set", Set::build);
+    processors.insert::<Vec<String>>("drop", |node, _| Ok(Box::new(Reshape::Drop(names(node)?))));
+    processors.insert::<Vec<String>>("select", |node, _| Ok(Box::new(Reshape::Select(names(node)?))));
+    processors.insert::<IndexMap<String, String>>("rename", |node, _| {
         let pairs =
             entries(node, "rename: { old: new }")?.iter().map(|(old, new)| Ok((old.read()?, new.read()?)));
         let (old, new): (_, Vec<_>) = pairs.collect::<Result<_>>()?;

@@ -3,11 +3,12 @@
 use std::{collections::BTreeSet, collections::HashMap, num::NonZeroU32, time::Duration};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
     Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Work, Zone, params::Param, quote,
-    step::Written, suggest,
+    schema, step::Written, suggest,
 };
 
 const STEPS_MAX: usize = 1000;
@@ -26,18 +27,27 @@ pub struct Job {
     pub deadline: Option<Duration>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub(crate) struct File {
+    /// The name under which the job's instances are kept.
     job: Located<String>,
+    /// Values that are given with `-p name=value`, and used as `:name` in SQL and `{name}` in paths.
     #[serde(default)]
     params: IndexMap<String, Located<Param>>,
+    /// The steps. Each follows the one above it, unless it has `after`.
     steps: Located<Vec<Located<Written>>>,
+    /// A tasklet that runs before an execution ends as failed.
     on_failure: Option<Located<Written>>,
+    /// For times that carry no zone, and for SQL sessions. Default: UTC.
     #[serde(default)]
+    #[schemars(with = "schema::ZoneName")]
     timezone: Zone,
+    /// With `false`, an instance in which a step has begun is never resumed.
     restartable: Option<bool>,
+    /// Instances at once. The others wait, in order. Default: 1.
     max_running: Option<NonZeroU32>,
+    /// Fail an execution this long after it starts.
     deadline: Option<Span>,
 }
 

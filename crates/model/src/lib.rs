@@ -7,6 +7,7 @@ mod limit;
 pub mod params;
 pub mod resume;
 pub mod retry;
+pub mod schema;
 mod scope;
 mod status;
 mod step;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Component, Failure, Node, step::try_from_string, suggest};
@@ -83,11 +84,14 @@ impl From<Concurrency> for String {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limit {
+    /// Rows read, looked up or written, over all workers and jobs.
     pub rows: Option<Rate>,
+    /// Transactions, or calls to an `http` resource.
     pub requests: Option<Rate>,
+    /// Connections or calls at once.
     pub concurrency: Option<Concurrency>,
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Failure, Job, Node, Result, Type, Value, Values, Zone, quote, suggest};
+use crate::{Failure, Job, Node, Result, Type, Value, Values, Zone, quote, schema, suggest};
 
 const VALUE_BYTES_MAX: usize = 64 << 10;
 const LAST: &str = "last.";
@@ -12,14 +13,19 @@ const LAST: &str = "last.";
 /// Parameters as the user gave them.
 pub type Given = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Param {
+    /// The type of the value.
     #[serde(rename = "type")]
+    #[schemars(with = "schema::TypeName")]
     pub ty: Type,
+    /// The value where none is given. May be `null`.
     #[serde(default, deserialize_with = "present")]
     default: Option<Node>,
+    /// Take the value from the last completed instance, as in `last.until`.
     default_from: Option<String>,
+    /// Whether the value tells instances apart. Default: true.
     identifying: Option<bool>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Kind, Span};
@@ -15,10 +16,12 @@ const BACKOFF_MAX: Duration = Duration::from_secs(30);
 pub const LOSSES_TO_RUN_ALONE: u32 = 2;
 pub const LOSSES_MAX: u32 = 5;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Retry {
+    /// How many tries, with the first. Default: 10.
     attempts: Option<NonZeroU32>,
+    /// The first wait, which then doubles. Default: 500ms.
     backoff: Option<Span>,
 }
 

@@ -8,9 +8,10 @@ use std::{
 };
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::{Failure, Located, Node, Result, Tally, job::check_name, retry::Retry};
+use crate::{Failure, Located, Node, Result, Tally, job::check_name, retry::Retry, schema};
 
 pub const CHUNK_ROWS_MAX: u32 = 1_000_000;
 
@@ -68,7 +69,7 @@ impl<'de> Deserialize<'de> for Component {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IfFailed {
     #[default]
@@ -76,7 +77,7 @@ pub enum IfFailed {
     Continue,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnShutdown {
     #[default]
@@ -149,44 +150,78 @@ macro_rules! try_from_string {
 pub(crate) use try_from_string;
 try_from_string!(SkipLimit Span);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Skip {
+    /// How many bad rows may be skipped: a count, or `unlimited`.
     limit: SkipLimit,
 }
 
 /// A step as it is written, before its keys are checked against each other.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Written {
+    /// Unique in the job.
     pub name: Option<Located<String>>,
+    /// Where the rows come from.
+    #[schemars(with = "Option<schema::Reader>")]
     read: Option<Component>,
+    /// What is done to the rows, in order.
     #[serde(default)]
+    #[schemars(with = "Vec<schema::Processor>")]
     process: Vec<Component>,
+    /// Where the rows go: a writer, or a list of them.
     #[serde(default)]
+    #[schemars(with = "Vec<schema::Writer>")]
     write: Vec<Component>,
+    /// Run statements in one transaction, applied once.
+    #[schemars(with = "Option<schema::SqlTasklet>")]
     sql: Option<Node>,
+    /// Move, delete or wait for files.
+    #[schemars(with = "Option<schema::FilesTasklet>")]
     files: Option<Node>,
+    /// Make one request.
+    #[schemars(with = "Option<schema::HttpTasklet>")]
     http: Option<Node>,
+    /// Run a program that the resources file names.
+    #[schemars(with = "Option<schema::CommandTasklet>")]
     command: Option<Node>,
+    /// Run a tasklet that this program registers.
+    #[schemars(with = "Option<schema::CustomTasklet>")]
     custom: Option<Node>,
+    /// The steps that must end first. `[]` starts at once. Default: the step above.
     pub after: Option<Vec<Located<String>>>,
+    /// A condition. If it does not hold, the step is passed over.
+    #[schemars(with = "Option<schema::Scalar>")]
     when: Option<Located<String>>,
+    /// Conditions that must hold when the step's work is done.
     #[serde(default)]
+    #[schemars(with = "Vec<schema::Scalar>")]
     expect: Vec<Located<String>>,
+    /// With `continue`, later steps run and can test `:step.status`. Default: `fail`.
     #[serde(default)]
     if_failed: IfFailed,
+    /// How often the step may start in one instance.
     start_limit: Option<NonZeroU64>,
+    /// Rows in a chunk, which is one transaction. Default: the writer's choice.
     chunk: Option<Located<u32>>,
+    /// Chunks at once, over all workers.
     concurrency: Option<NonZeroU32>,
+    /// Commit in input order. Default: where the outcome depends on it.
     ordered: Option<bool>,
+    /// Only workers started with this `--pool` take the step.
     pool: Option<Located<String>>,
+    /// For transient failures of a chunk or call.
     #[serde(default)]
     retry: Retry,
+    /// For one attempt at a chunk or call.
     timeout: Option<Span>,
+    /// Set bad rows aside and go on. Default: the first one fails the step.
     skip: Option<Skip>,
+    /// What work in hand does at a stop or SIGTERM. Default: `finish`.
     #[serde(default)]
     on_shutdown: OnShutdown,
+    /// Values to hand on: `sum`, `count`, `min` or `max` over the rows written.
     #[serde(default)]
     totals: IndexMap<String, Located<String>>,
 }

@@ -45,6 +45,11 @@ const NAMES: [(Type, &[&str]); 12] = [
 ];
 
 impl Type {
+    /// Each type's names, of which the first is the usual one.
+    pub fn names() -> impl Iterator<Item = &'static [&'static str]> {
+        NAMES.iter().map(|(_, names)| *names)
+    }
+
     pub fn is_integer(self) -> bool {
         matches!(self, Type::SmallInt | Type::Integer | Type::BigInt)
     }

@@ -10,4 +10,4 @@ mod title;
 
 pub use format::{reader, reader_with_read_size};
 pub(crate) use header::is_named_tsv;
-pub(crate) use options::delimiter;
+pub(crate) use options::{Options, delimiter};

@@ -21,6 +21,8 @@ pub struct Folder {
 impl Resource for Folder {
     const KIND: &str = "files";
 
+    type Options = Options;
+
     fn build(_name: &str, options: &Node, folder: &Path) -> Result<Folder> {
         let options: Options = options.read()?;
         let root = &options.root;

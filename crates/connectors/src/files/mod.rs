@@ -16,4 +16,5 @@ pub(crate) use folder::unless_missing;
 pub use folder::{Folder, read_failure};
 pub use input::Input;
 pub use stored::{Stored, changed_in_mid_run};
+pub(crate) use tasklet::Options as TaskletOptions;
 pub use tasklet::{change_failure, tasklet};

@@ -9,20 +9,27 @@ use object_store::{
     path::Path,
 };
 use reqwest::Url;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Bucket;
 
 type Setting = Option<Located<String>>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
+    /// A folder, or `s3://bucket/prefix`. No path can leave it.
     pub root: Located<String>,
+    /// The URL of a store that is compatible with S3.
     endpoint: Setting,
+    /// The bucket's region.
     region: Setting,
+    /// Default: `AWS_ACCESS_KEY_ID`, or the machine's role.
     access_key_id: Setting,
+    /// Write it as `${NAME}`, to take it from the environment.
     secret_access_key: Setting,
+    /// For temporary credentials.
     session_token: Setting,
 }
 

@@ -6,14 +6,16 @@ use batchline_api::{
     Failure, Node, Result, Type, quote,
     values::{number::DECIMAL_DIGITS_MAX, spelling::Spelling},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::json::COLUMNS_MAX;
+use crate::schema;
 
 const RECORD_WIDTH_MAX: usize = 1 << 20;
 
 /// What a width counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {
     #[default]
@@ -21,13 +23,16 @@ pub enum Unit {
     Chars,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Field {
-    /// A filler has none.
+    /// The column. A filler has none.
     pub name: Option<String>,
+    /// In bytes, or as `unit` says.
     pub width: usize,
+    /// Default: text.
     #[serde(rename = "type")]
+    #[schemars(with = "Option<schema::TypeName>")]
     pub ty: Option<Type>,
     /// How many of the last digits come after a point that is not written.
     #[serde(default)]
@@ -35,6 +40,7 @@ pub struct Field {
     /// The last digit carries the sign, as in COBOL: `{` and `A` to `I`, or `}` and `J` to `R` for minus.
     #[serde(default)]
     pub overpunch: bool,
+    /// How a date or time is written, such as `%Y%m%d`.
     pub format: Option<String>,
     /// What every record holds here, less its padding, such as the mark of a trailer.
     pub value: Option<String>,

@@ -7,4 +7,5 @@ mod number;
 mod reader;
 
 pub use layout::{Field, Fields, Unit};
+pub(crate) use reader::Options;
 pub use reader::{reader, reader_with_read_size};

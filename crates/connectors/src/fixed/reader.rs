@@ -9,6 +9,7 @@ use batchline_api::{
     values::spelling::{DecimalMark, Spelling},
     with_spelling,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -16,6 +17,7 @@ use super::{
     cut::Cutter,
     frame::{Frame, partial_record},
 };
+use crate::schema;
 use crate::text::{
     self, Encoding, Format, Head, Inspected, Piece, Position, READ_BYTES, RecordLimit, Scanned, Settings,
     Span, Start, Stretch,
@@ -27,27 +29,41 @@ use crate::text::{
 const TAIL_SPARE_BYTES: usize = 64 << 10;
 const CHARACTER_BYTES_MAX: usize = 4;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// A file or a pattern. `{name}` stands for a parameter.
     path: Located<String>,
+    /// The fields of a row, in order.
     fields: Fields,
+    /// The fields of the first record, which are handed on.
     header: Option<Fields>,
+    /// The fields of the last record, which are handed on.
     trailer: Option<Fields>,
+    /// Whether widths count `bytes` (the default) or `chars`.
     #[serde(default)]
     unit: Unit,
+    /// With `false`, records follow one another with no line ending.
     lines: Option<bool>,
+    /// Lines may lack spaces at their end, or have more.
     #[serde(default)]
     ragged: bool,
+    /// Lines to pass over at the top of the file.
     #[serde(default)]
     skip_lines: usize,
+    /// The decimal mark. The other one can then only separate thousands.
+    #[schemars(with = "Option<schema::DecimalMark>")]
     decimal: Option<DecimalMark>,
+    /// Such as `cp1252` or `shift_jis`. Default: UTF-8.
     #[serde(default)]
     encoding: Encoding,
+    /// Accept a pattern that matches nothing.
     #[serde(default)]
     allow_empty: bool,
+    /// The longest record. Default: 64MiB.
     #[serde(default)]
     record_limit: RecordLimit,
 }

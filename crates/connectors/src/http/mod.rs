@@ -18,9 +18,13 @@ mod writer;
 
 pub use address::Address;
 pub use call::{Caller, Reply, Request};
+pub(crate) use processor::Options as ProcessorOptions;
 pub use processor::processor;
+pub(crate) use reader::Options as ReaderOptions;
 pub use reader::reader;
 pub use route::Route;
 pub use server::Server;
+pub(crate) use tasklet::Options as TaskletOptions;
 pub use tasklet::tasklet;
+pub(crate) use writer::Options as WriterOptions;
 pub use writer::writer;

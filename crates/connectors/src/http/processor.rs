@@ -10,6 +10,7 @@ use arrow_array::{ArrayRef, StringArray};
 use batchline_api::{Cx, Failure, Kind, Located, Node, Processor, Result, Rows, Setup, Sifted, async_trait};
 use indexmap::IndexMap;
 use reqwest::StatusCode;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -19,37 +20,48 @@ use super::{
     pool::{self, Pool, Settled},
 };
 use crate::json::{Columns, Decoder};
+use crate::schema;
 
 const CONCURRENCY: u32 = 10;
 const CACHE_BYTES: usize = 64 << 20;
 /// Of the values that one chunk takes from its replies.
 const CHUNK_BYTES_MAX: usize = 1 << 30;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `http` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// What is added to the URL of the resource. `{name}` stands for a value.
     path: Option<Located<String>>,
+    /// Parameters to add to the URL.
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, schema::Scalar>")]
     query: IndexMap<String, Located<String>>,
+    /// Columns from the reply: `column: POINTER`, or `column: { at, type, format }`.
+    #[schemars(with = "schema::Picks")]
     set: Node,
+    /// Calls at once for the whole step. Default: 10.
     concurrency: Option<Located<u32>>,
+    /// Each worker asks once for a URL during the step.
     #[serde(default)]
     cache: bool,
+    /// For a 404: `skip` filters the row out, and `keep` gives it nulls. Default: a bad row.
     not_found: Option<NotFound>,
+    /// With `skip`, a call whose retries are spent makes a bad row. Default: `fail`.
     #[serde(default)]
     on_error: OnError,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum NotFound {
     Skip,
     Keep,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum OnError {
     #[default]

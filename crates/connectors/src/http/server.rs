@@ -17,6 +17,7 @@ use reqwest::{
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT},
     redirect::Policy,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -24,6 +25,7 @@ use super::{
     address::{pairs, unescape},
     secrets::Secrets,
 };
+use crate::schema;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_BYTES: usize = 16 << 20;
@@ -47,21 +49,29 @@ struct Shared {
     client: OnceLock<Result<Client>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// What a job's `path` is added to. `${NAME}` comes from the environment.
     url: Located<String>,
+    /// Sent with every call. `${NAME}` comes from the environment.
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, schema::Scalar>")]
     headers: IndexMap<String, Located<String>>,
+    /// For one try. Default: 30s.
     timeout: Option<Located<Span>>,
+    /// For each call.
     #[serde(default)]
     retry: Retry,
+    /// The largest reply. Default: 16MB.
     reply_limit: Option<Located<String>>,
 }
 
 impl Resource for Server {
     const KIND: &str = "http";
     const COUNTS_CALLS: bool = true;
+
+    type Options = Options;
 
     fn build(name: &str, options: &Node, _folder: &Path) -> Result<Server> {
         let Options { url, headers: written, timeout, retry, reply_limit } = options.read()?;

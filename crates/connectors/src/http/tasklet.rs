@@ -8,6 +8,7 @@ use batchline_api::{
     Target, Tasklet, Terms, Total, Value, Zone, async_trait, convert, to_json, type_of,
 };
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -17,21 +18,31 @@ use super::{
     send::{Method, idempotency_key},
 };
 use crate::json::{Columns, Decoder};
+use crate::schema;
 
 /// What is handed on travels with every later task.
 const VALUE_BYTES_MAX: usize = 64 << 10;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `http` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// What is added to the URL of the resource. `{name}` stands for a value.
     path: Option<Located<String>>,
+    /// Parameters to add to the URL.
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, schema::Scalar>")]
     query: IndexMap<String, Located<String>>,
+    /// Default: POST.
     #[serde(default)]
+    #[schemars(with = "schema::Either<Method, schema::LowerCaseMethod>")]
     method: Method,
+    /// YAML, which is sent as JSON.
     body: Option<Node>,
+    /// Values from the reply to hand on: `name: POINTER`, or `name: { at, type, format }`.
+    #[schemars(with = "Option<schema::Picks>")]
     set: Option<Node>,
 }
 

@@ -14,6 +14,7 @@ use batchline_api::{
     Write, async_trait, suggest,
 };
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -23,23 +24,33 @@ use super::{
     send::{Method, idempotency_key},
 };
 use crate::json::Encoder;
+use crate::schema;
 
 const BATCH_MAX: u32 = 50_000;
 /// These blame what a request holds, so part of it may do. A 409 may mean that it is still being applied.
 const WORTH_HALVING: [u16; 3] = [400, 413, 422];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `http` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// What is added to the URL of the resource. `{name}` stands for a value.
     path: Option<Located<String>>,
+    /// Parameters to add to the URL.
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, schema::Scalar>")]
     query: IndexMap<String, Located<String>>,
+    /// Default: POST.
     #[serde(default)]
+    #[schemars(with = "schema::Either<Method, schema::LowerCaseMethod>")]
     method: Method,
+    /// Send arrays of up to this many rows. Default: one object for each call.
     batch: Option<Located<u32>>,
+    /// Calls at once for the whole step. Default: 1.
     concurrency: Option<Located<u32>>,
+    /// Text columns that hold JSON, to be sent as that.
     #[serde(default)]
     json: Vec<String>,
 }

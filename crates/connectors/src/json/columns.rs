@@ -9,9 +9,11 @@ use batchline_api::{
     with_spelling,
 };
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::{COLUMNS_MAX, Pointer};
+use crate::schema;
 
 /// Marks a text column whose values are JSON, which is then written as it stands.
 pub(super) const JSON_KEY: &str = "batchline.json";
@@ -33,12 +35,16 @@ pub struct Declared {
     pub is_json: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Written {
+pub struct Written {
+    /// Default: text.
     #[serde(rename = "type")]
+    #[schemars(with = "Option<schema::TypeOrJson>")]
     ty: Option<Node>,
+    /// A JSON pointer within the record. Default: the key of this name.
     at: Option<Pointer>,
+    /// How a date or time is written, such as `%d/%m/%Y`.
     format: Option<String>,
 }
 

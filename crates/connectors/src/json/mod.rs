@@ -12,9 +12,11 @@ mod pointer;
 mod reader;
 mod scan;
 
+pub(crate) use columns::Written as WrittenColumn;
 pub use columns::{Columns, Declared};
 pub use decoder::{COLUMNS_MAX, Decoder};
 pub use encoder::{Encoder, left_out_when_null, write_string, write_value};
 pub use pointer::Pointer;
+pub(crate) use reader::Options;
 pub use reader::{Framing, array_reader, lines_reader, reader_with_read_size};
 pub use scan::{DEPTH_MAX, elements, text_of, validate};

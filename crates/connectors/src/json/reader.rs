@@ -2,6 +2,7 @@
 
 use arrow_schema::Schema;
 use batchline_api::{Cx, Failure, Located, Node, Result, Rows, Setup, Sifted, Source};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Columns, Decoder, Pointer, items, keys::Keys, locate, pointer::index_of, validate};
@@ -13,7 +14,7 @@ use crate::text::{
 /// How many records show how keys are spelled, when no more need be known of them.
 const SAMPLE_RECORDS: u64 = 1000;
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum OtherKeys {
     #[default]
@@ -21,21 +22,29 @@ enum OtherKeys {
     Ignore,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// A file or a pattern. `{name}` stands for a parameter.
     path: Located<String>,
+    /// For `json`: the pointer to the array. Default: the whole document.
     items: Option<Pointer>,
+    /// Types by column: `name: type`, or `name: { type, at, format }`. The others are text.
     #[serde(default)]
     columns: Columns,
+    /// With `ignore`, only the declared columns are read.
     #[serde(default)]
     other_keys: OtherKeys,
+    /// Such as `cp1252` or `shift_jis`. Default: UTF-8.
     #[serde(default)]
     encoding: Encoding,
+    /// Accept a pattern that matches nothing.
     #[serde(default)]
     allow_empty: bool,
+    /// The longest record. Default: 64MiB.
     #[serde(default)]
     record_limit: RecordLimit,
 }

@@ -9,8 +9,10 @@ mod store;
 mod writer;
 
 use batchline_api::{Failure, Located, Result, quote};
+pub(crate) use reader::Options as ReaderOptions;
 pub use reader::reader;
 pub use store::Store;
+pub(crate) use writer::Options as WriterOptions;
 pub use writer::writer;
 
 /// The server takes no deeper document.

@@ -14,6 +14,7 @@ use mongodb::{
         ClientOptions, ConnectionString, FindOptions, ReadConcern, ReadPreference, ServerMonitoringMode,
     },
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
@@ -33,15 +34,19 @@ struct Shared {
     client: Mutex<Option<Client>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// A `mongodb://` or `mongodb+srv://` URL. `${NAME}` comes from the environment.
     url: Located<String>,
+    /// Default: the one in the URL.
     database: Option<Located<String>>,
 }
 
 impl Resource for Store {
     const KIND: &str = "mongodb";
+
+    type Options = Options;
 
     fn build(name: &str, options: &Node, _folder: &Path) -> Result<Store> {
         let Options { url, database } = options.read()?;

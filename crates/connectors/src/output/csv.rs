@@ -2,6 +2,7 @@
 
 use arrow_array::{Array, StringArray};
 use batchline_api::{Column, Cx, Located, Node, Result, Rows, Setup, Sink, Type, type_of};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -10,22 +11,32 @@ use super::{
     charset::Charset,
     text::{self, Frame, Layout, LineEnding, Record},
 };
+use crate::schema;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// One file, or a folder of parts if it ends in `/`.
     path: Located<String>,
+    /// Replace an output that exists.
     #[serde(default)]
     overwrite: bool,
+    /// Such as `cp1252` or `shift_jis`. Default: UTF-8.
     #[serde(default)]
     encoding: Charset,
+    /// With `false`, no line of names is written.
     header: Option<bool>,
+    /// One ASCII sign, or `tab`. Default: a comma, or a tab in a `.tsv` file.
     #[serde(default, deserialize_with = "crate::csv::delimiter")]
+    #[schemars(with = "Option<schema::Delimiter>")]
     delimiter: Option<u8>,
+    /// What ends a record. Default: `lf`.
     #[serde(default)]
     line_ending: LineEnding,
+    /// Add a byte order mark, and guard cells that could be taken for formulas.
     #[serde(default)]
     spreadsheet: bool,
 }

@@ -7,6 +7,7 @@ use batchline_api::{
     Column, Cx, Failure, Located, Node, Result, Rows, Scope, Setup, Sink, Type, Value, convert, quote,
     spelling_of, suggest, type_of,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -19,19 +20,26 @@ use crate::{
     fixed::{Field, Fields, Unit},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// One file, or a folder of parts if it ends in `/`.
     path: Located<String>,
+    /// Replace an output that exists.
     #[serde(default)]
     overwrite: bool,
+    /// Such as `cp1252` or `shift_jis`. Default: UTF-8.
     #[serde(default)]
     encoding: Charset,
+    /// The fields of a row, in order.
     fields: Fields,
+    /// Whether widths count `bytes` (the default) or `chars`.
     #[serde(default)]
     unit: Unit,
+    /// What ends a record. Default: `lf`.
     #[serde(default)]
     line_ending: LineEnding,
 }

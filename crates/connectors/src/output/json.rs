@@ -1,6 +1,7 @@
 //! The `jsonl` and `json` writers.
 
 use batchline_api::{Cx, Located, Node, Result, Rows, Setup, Sink};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -10,14 +11,18 @@ use super::{
 };
 use crate::json::Encoder;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// One file, or a folder of parts if it ends in `/`.
     path: Located<String>,
+    /// Replace an output that exists.
     #[serde(default)]
     overwrite: bool,
+    /// Such as `cp1252` or `shift_jis`. Default: UTF-8.
     #[serde(default)]
     encoding: Charset,
 }

@@ -22,6 +22,7 @@ use std::io::{self, ErrorKind};
 
 use batchline_api::{Failure, Located};
 pub use cells::{Cells, unguard};
+pub(crate) use charset::Charset;
 pub use format::{Format, Out};
 pub use sink::sink;
 

@@ -9,6 +9,7 @@ use std::{
 use arrow_array::{StringArray, cast::AsArray};
 use batchline_api::{BadRow, Cx, Failure, Result, Rows, Setup, Sink};
 use flate2::{Compression, write::GzEncoder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Destination, Format, Out, blocks::Blocks, charset::Charset, join_failure};
@@ -45,7 +46,7 @@ pub trait Layout: Sized + Send + Sync + 'static {
     fn records<'a>(&'a self, cx: &'a Cx, rows: &Rows) -> Result<(Frame, Record<'a>)>;
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LineEnding {
     #[default]

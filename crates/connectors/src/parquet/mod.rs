@@ -13,7 +13,9 @@ mod window;
 mod writer;
 
 use batchline_api::Failure;
+pub(crate) use options::Options as ReaderOptions;
 pub use source::reader;
+pub(crate) use writer::Options as WriterOptions;
 pub use writer::{Encoding, writer};
 
 /// In a file's metadata, a JSON list of the string columns that hold `numeric` values.

@@ -2,23 +2,31 @@
 
 use batchline_api::{Failure, Located, Node, Result, Type};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-#[derive(Deserialize)]
+use crate::schema;
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     pub resource: Option<Located<String>>,
+    /// A file or a pattern. `{name}` stands for a parameter.
     pub path: Located<String>,
-    /// Empty for all of them.
+    /// The columns to read: a list, or each with a type. Default: all.
     #[serde(default, deserialize_with = "columns")]
+    #[schemars(with = "schema::ParquetColumns")]
     pub columns: IndexMap<String, Declared>,
+    /// With `truncate`, digits past the microsecond are dropped.
     pub timestamps: Option<Timestamps>,
+    /// Accept a pattern that matches nothing.
     #[serde(default)]
     pub allow_empty: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Timestamps {
     Truncate,

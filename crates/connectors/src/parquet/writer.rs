@@ -31,6 +31,7 @@ use parquet::{
         writer::SerializedFileWriter,
     },
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{NUMERIC_KEY, footer::is_marked_numeric};
@@ -39,20 +40,24 @@ use crate::output::{self, Destination, Format, Out, join_failure};
 /// The parts that settle the file's types.
 const FIRST_PARTS: usize = 64;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// One file, or a folder of parts if it ends in `/`.
     path: Located<String>,
+    /// Replace an output that exists.
     #[serde(default)]
     overwrite: bool,
+    /// Default: `snappy`.
     #[serde(default)]
     compression: Encoding,
 }
 
 /// Parquet as a format of output, by its compression.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
     #[default]

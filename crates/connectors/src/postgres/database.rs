@@ -9,6 +9,7 @@ use std::{
 
 use batchline_api::{Component, Failure, Located, Node, Probe, Resource, Result, expand_variables};
 use futures::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
 
@@ -36,14 +37,17 @@ struct Idle {
     swept: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// A `postgres://` URL. `${NAME}` comes from the environment.
     url: Located<String>,
 }
 
 impl Resource for Database {
     const KIND: &str = "postgres";
+
+    type Options = Options;
 
     fn build(name: &str, options: &Node, _folder: &Path) -> Result<Database> {
         let Options { url } = options.read()?;

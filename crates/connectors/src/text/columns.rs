@@ -6,7 +6,10 @@ use arrow_array::cast::AsArray;
 use batchline_api::{
     Column, Cx, Failure, Node, Result, Rows, Sifted, Type, convert, spelling_of, values::spelling::Spelling,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
+
+use crate::schema;
 
 pub struct Declared {
     pub ty: Type,
@@ -14,11 +17,14 @@ pub struct Declared {
     pub line: u32,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct TypeAndFormat {
+pub struct TypeAndFormat {
+    /// The type of the column.
     #[serde(rename = "type")]
+    #[schemars(with = "schema::TypeName")]
     ty: Type,
+    /// How a date or time is written, such as `%d/%m/%Y`.
     format: Option<String>,
 }
 

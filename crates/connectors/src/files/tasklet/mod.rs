@@ -10,16 +10,21 @@ mod wait;
 use std::io::{self, ErrorKind};
 
 use batchline_api::{Failure, Located, Node, Result, Setup, Tasklet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `files` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// Move files.
     #[serde(rename = "move")]
     moving: Option<moving::Options>,
+    /// A file or a pattern to delete.
     delete: Option<Located<String>>,
+    /// Wait until a file is there.
     wait_for: Option<wait::Options>,
 }
 

@@ -6,6 +6,7 @@ use std::{
 use batchline_api::{
     Cx, Failure, Json, Key, Located, Receipt, Result, Setup, Target, Tasklet, Terms, async_trait,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -22,13 +23,17 @@ use crate::files::{
 
 const FILE_OR_FOLDER: &str = "`to` must be a file, or a folder with a `/` at its end";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
+    /// A file or a pattern.
     from: Located<String>,
+    /// A file, or a folder if it ends in `/`.
     to: Located<String>,
+    /// Replace a different file at the destination.
     #[serde(default)]
     overwrite: bool,
+    /// Accept a pattern that matches nothing.
     #[serde(default)]
     allow_empty: bool,
 }

@@ -4,6 +4,7 @@ use batchline_api::{
     Cx, Failure, Fold, Json, Key, Located, Progress, Receipt, Result, Setup, Span, Tally, Target, Tasklet,
     Terms, Total, Value, async_trait, to_json,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,11 +15,14 @@ const HANDED_ON: [&str; 3] = ["path", "name", "files"];
 const PAUSE_MIN: Duration = Duration::from_millis(200);
 const PAUSE_MAX: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
+    /// A file or a pattern.
     path: Located<String>,
+    /// How long the matches must keep their names, sizes and times of change.
     stable_for: Option<Span>,
+    /// Fail after this long.
     up_to: Option<Span>,
 }
 

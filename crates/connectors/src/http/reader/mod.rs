@@ -17,27 +17,39 @@ use futures::{
     stream::{self, BoxStream},
 };
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::{paging::Paging, walk::Walk};
 use super::{Caller, Route, Server, pool};
 use crate::json::{self, Columns, Decoder, Pointer};
+use crate::schema;
 
 const CONCURRENCY: u32 = 4;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// An `http` resource, or a list of them that are read side by side.
     #[serde(rename = "use")]
+    #[schemars(with = "Option<Vec<String>>")]
     resources: Option<Node>,
+    /// What is added to the URL of the resource. `{name}` stands for a value.
     path: Option<Located<String>>,
+    /// Parameters to add to the URL.
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, schema::Scalar>")]
     query: IndexMap<String, Located<String>>,
+    /// A JSON pointer to the array of records. Default: the reply is the array.
     #[serde(default)]
     items: Pointer,
+    /// Types by column: `name: type`, or `name: { type, at, format }`. The others are text.
     #[serde(default)]
     columns: Columns,
+    /// How to ask for the next page. Default: one call.
+    #[schemars(with = "Option<schema::Either<schema::Link, paging::Written>>")]
     paginate: Option<Node>,
+    /// Calls at once to each resource, where `pages` is given. Default: 4.
     concurrency: Option<Located<u32>>,
 }
 

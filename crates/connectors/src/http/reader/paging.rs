@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use batchline_api::{Failure, Node, Result, quote, to_json};
 use reqwest::header::LINK;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -34,15 +35,22 @@ pub enum Paging {
     Link(Option<Pointer>),
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Written {
+pub struct Written {
+    /// The parameter that takes a page's number.
     page: Option<String>,
+    /// The parameter that takes the number of items received so far.
     offset: Option<String>,
+    /// The parameter that takes the value at `next`.
     cursor: Option<String>,
+    /// A JSON pointer to the next page's URL.
     link: Option<Pointer>,
+    /// The first page or offset.
     from: Option<u32>,
+    /// A JSON pointer to the number of pages, which are then read side by side.
     pages: Option<Pointer>,
+    /// A JSON pointer to the next cursor.
     next: Option<Pointer>,
 }
 

@@ -7,6 +7,7 @@ use batchline_api::{
     values::time::{self, MICROS_PER_DAY},
 };
 use bson::{Bson, RawBsonRef, RawDocument, spec::BinarySubtype};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::mongodb::steps;
@@ -20,11 +21,13 @@ pub struct Field {
     pub ty: Option<Type>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Declared {
+pub struct Declared {
+    /// The type of the column, or `json`.
     #[serde(rename = "type")]
     ty: String,
+    /// The field, with dots between its levels. Default: the column's name.
     path: Option<String>,
 }
 

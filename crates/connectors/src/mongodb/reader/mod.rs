@@ -20,6 +20,7 @@ use futures::{
 };
 use indexmap::IndexMap;
 use mongodb::options::FindOptions;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::{
@@ -31,19 +32,25 @@ use super::{
     Store, check_collection,
     store::{Link, first_batch},
 };
+use crate::schema;
 
 /// How many ids the splitter asks for at a time.
 const PAGE_MIN: usize = 1000;
 const PAGE_MAX: usize = 50_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `mongodb` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// The collection to read.
     collection: Located<String>,
+    /// A query that the documents must match.
     filter: Option<Node>,
+    /// Types by field: `name: type`, or `name: { type, path }`.
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, Option<schema::Either<String, fields::Declared>>>")]
     columns: IndexMap<String, Node>,
 }
 

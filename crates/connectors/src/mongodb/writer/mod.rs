@@ -13,6 +13,7 @@ use batchline_api::{
     Terms, Write, async_trait, is_unique_on,
 };
 use bson::{Document, doc};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
@@ -28,20 +29,26 @@ const UPSERTS_AT_ONCE: usize = 5000;
 /// MongoDB 5.0, the first whose writes take variables.
 const WIRE_VERSION_MIN: i32 = 13;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `mongodb` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// The collection to write to. It is made if it is missing.
     collection: Located<String>,
+    /// Update the document with these keys, or insert it.
     upsert: Option<Located<Vec<Located<String>>>>,
+    /// With `truncate`, times are cut to milliseconds.
     timestamps: Option<Timestamps>,
+    /// Text columns that hold Extended JSON, to be stored as values.
     #[serde(default)]
     json: Vec<Located<String>>,
+    /// A text column that holds a JSON object, whose fields join the document.
     spread: Option<Located<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Timestamps {
     Truncate,

@@ -10,6 +10,7 @@ use arrow_select::take::take;
 use batchline_api::{
     Column, Cx, Failure, Located, Node, Processor, Result, Rows, Setup, Sifted, async_trait,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
@@ -24,19 +25,26 @@ use super::{
     syntax::sql_name,
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `postgres` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// The table to look in, named as in SQL.
     table: Located<String>,
+    /// Each column of the rows, with the table's column that must equal it.
     #[serde(rename = "match")]
+    #[schemars(with = "indexmap::IndexMap<String, String>")]
     pairs: Node,
+    /// The table's columns to add to the rows.
+    #[schemars(with = "Vec<String>")]
     take: Node,
+    /// What becomes of a row with no match. Default: it is a bad row.
     not_found: Option<NotFound>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum NotFound {
     /// The row is left out, and counts as filtered.

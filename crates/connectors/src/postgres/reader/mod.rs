@@ -19,6 +19,7 @@ use futures::{
     future::ready,
     stream::{self, BoxStream},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sqlx::postgres::PgRow;
 
@@ -34,17 +35,26 @@ const EXACT_AND_READ_ONLY: &str = "SET TRANSACTION READ ONLY; SET LOCAL jit = of
     SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
     SET LOCAL bytea_output = hex; SET LOCAL standard_conforming_strings = on;";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `postgres` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// A table or view, named as in SQL.
     table: Option<Located<String>>,
+    /// One statement that gives rows, in place of `table`.
     query: Option<Located<String>>,
+    /// A condition in SQL.
     #[serde(rename = "where")]
     condition: Option<Located<String>>,
+    /// The columns that order and split the rows. Default: the primary key.
+    #[schemars(with = "Option<Vec<String>>")]
     key: Option<Node>,
+    /// Read only these. Default: all.
+    #[schemars(with = "Option<Vec<String>>")]
     columns: Option<Node>,
+    /// With `true`, every row is read as of one moment. With `false`, in ranges of `key`.
     snapshot: Option<bool>,
 }
 

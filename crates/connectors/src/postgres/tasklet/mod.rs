@@ -12,6 +12,7 @@ use batchline_api::{
     Cx, Failure, Fold, Json, Key, Located, Node, Progress, Receipt, Result, Setup, Tally, Target, Tasklet,
     Terms, Total, Type, Value, async_trait, from_json, quote, suggest, to_json,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::{
@@ -33,14 +34,19 @@ const CLEAN: &str = "CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD TEMP; DISCAR
 /// What Postgres calls a column that has no name.
 const UNNAMED: &str = "?column?";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `postgres` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// Statements, in which `:name` is a bound value.
+    #[schemars(with = "Vec<String>")]
     run: Node,
+    /// Run it again, a transaction each time, until it changes no row.
     #[serde(default)]
     repeat: bool,
+    /// With `false`, for the likes of VACUUM, the step is at least once.
     transaction: Option<bool>,
 }
 

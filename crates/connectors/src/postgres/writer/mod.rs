@@ -6,7 +6,7 @@ pub(super) mod form;
 pub(super) mod literal;
 mod load;
 mod numeric;
-mod options;
+pub(super) mod options;
 mod order;
 pub(super) mod plan;
 mod screen;

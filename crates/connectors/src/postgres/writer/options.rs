@@ -1,21 +1,29 @@
 //! The writer's options, and the one mode that they choose.
 
 use batchline_api::{Failure, Located, Node, Result, Setup};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::script::Script;
 use crate::postgres::{Database, syntax::sql_name};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+pub struct Options {
+    /// The `postgres` resource. May be left out where there is only one.
     #[serde(rename = "use")]
     resource: Option<Located<String>>,
+    /// The table to write to, named as in SQL.
     table: Option<Located<String>>,
+    /// Write only these and the keys. Default: every column of the rows.
     columns: Option<Vec<Located<String>>>,
+    /// Update the row with these keys, or insert it.
     upsert: Option<Vec<Located<String>>>,
+    /// Insert a row unless one has these keys.
     ignore_duplicates: Option<Vec<Located<String>>>,
+    /// Update the rows with these keys. A row that matches none is a bad row.
     update: Option<Vec<Located<String>>>,
+    /// In place of `table`: statements for each row, with `:column` values.
     sql: Option<Located<String>>,
 }
 
