@@ -10,7 +10,7 @@ const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 bad usage or job 
 
 /// A distributed batch engine: every row once, at COPY speed.
 #[derive(Parser)]
-#[command(name = "batchline", version, after_help = EXIT_CODES)]
+#[command(name = "batchline", version, after_help = EXIT_CODES, mut_subcommands = crate::help::with_examples)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -21,12 +21,22 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Draft a job from a real source and target
+    Init(Box<crate::author::init::InitArgs>),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Find every mistake in a job that can be known without moving a row
+    Check(crate::author::trial::TrialArgs),
+    /// Show a step's first rows, as read and after each processor, and write nothing
+    Preview(crate::author::preview::PreviewArgs),
     /// Keep the job repository, give out work and answer clients
     Coordinator(CoordinatorArgs),
     /// Do tasks for a coordinator
     Worker(WorkerArgs),
+    /// Print the JSON Schema with which an editor checks and completes job files
+    Schema(crate::author::schema::SchemaArgs),
+    /// Print a shell's script for completing these commands
+    Completions(crate::help::CompletionsArgs),
 }
 
 #[derive(Subcommand)]
@@ -85,6 +95,7 @@ pub enum ClientCommand {
         /// Only this step's
         #[arg(long, env = "BATCHLINE_STEP")]
         step: Option<String>,
+        /// How to print them
         #[arg(long, env = "BATCHLINE_FORMAT", default_value = "csv")]
         format: RowFormat,
     },
@@ -123,7 +134,7 @@ pub struct LaunchArgs {
     pub if_needed: bool,
 }
 
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
@@ -231,6 +242,7 @@ pub struct ServerArgs {
     /// The RabbitMQ broker. One virtual host serves one cluster
     #[arg(long, env = "BATCHLINE_AMQP_URL", value_name = "URL", hide_env_values = true)]
     pub amqp_url: String,
+    /// How to write the log
     #[arg(long, env = "BATCHLINE_LOG_FORMAT", default_value = "text")]
     pub log_format: LogFormat,
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
-use batchline_api::Registry;
+use batchline_api::{Registry, Resources};
 use batchline_connectors::{files::Folder, postgres::Database};
 use batchline_coordinator::{Coordinator, Role};
 use batchline_localpg::LocalPostgres;
@@ -18,6 +18,7 @@ use crate::{
     engine,
 };
 
+pub const REPOSITORY: &str = "the repository's database";
 const PRIVATE_FOLDER: &str = ".batchline";
 /// Enough for a coordinator that is being restarted, and short enough for a mistyped address.
 pub const PATIENCE: Duration = Duration::from_secs(2);
@@ -40,10 +41,20 @@ struct Local {
     _private: Option<LocalPostgres>,
 }
 
+/// What a job gets where no resource of the kind is declared.
+pub fn set_defaults(resources: &mut Resources, job_folder: &Path, repository: Database) {
+    resources.set_default(Folder::unconfined(job_folder));
+    resources.set_default(repository);
+}
+
+pub fn has_private_postgres() -> bool {
+    LocalPostgres::exists(Path::new(PRIVATE_FOLDER))
+}
+
 /// Only `run` makes a private repository where there is none.
 pub fn private_postgres(create: bool) -> Result<LocalPostgres> {
     let folder = Path::new(PRIVATE_FOLDER);
-    if !create && !LocalPostgres::exists(folder) {
+    if !create && !has_private_postgres() {
         return Err(Failure::invalid("no job has been run from this folder").advise(
             "go to the one where you used `batchline run`, or give --database-url or --coordinator",
         ));
@@ -109,8 +120,7 @@ impl Session {
         );
         let mut resources = engine::resources(config.as_deref())?;
         file.config = config.as_deref().map(absolute);
-        resources.set_default(Folder::unconfined(folder));
-        resources.set_default(Database::from_url("the repository's database", &local.database_url)?);
+        set_defaults(&mut resources, folder, Database::from_url(REPOSITORY, &local.database_url)?);
         let options =
             engine::worker_options(registry, self.link.clone(), local.queue.clone(), resources, work);
         for pool in Job::parse(&file.text)?.steps.into_iter().map(|step| step.pool).collect::<BTreeSet<_>>() {
@@ -134,6 +144,7 @@ pub fn absolute(path: &Path) -> String {
     std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
 }
 
-fn flag(name: &str, variable: &str, value: &str) -> String {
+/// What a command to type next needs, which is nothing if the variable gives it.
+pub fn flag(name: &str, variable: &str, value: &str) -> String {
     if std::env::var_os(variable).is_some() { String::new() } else { format!(" {name} {value}") }
 }

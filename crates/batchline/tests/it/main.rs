@@ -3,10 +3,12 @@
 mod bad_input;
 mod calls;
 mod chaos;
+mod checking;
 mod cluster;
 mod compressed;
 mod crashes;
 mod documents;
+mod drafting;
 mod exporting;
 mod jobs;
 mod limits;

@@ -18,6 +18,11 @@ use crate::schema;
 /// Marks a text column whose values are JSON, which is then written as it stands.
 pub(super) const JSON_KEY: &str = "batchline.json";
 
+/// Whether a text column holds JSON, as one does whose key has no string in any record.
+pub fn is_json(field: &Field) -> bool {
+    field.metadata().contains_key(JSON_KEY)
+}
+
 /// The default is a job with no `columns`, where each key of each record is a text column.
 #[derive(Clone, Debug, Default)]
 pub struct Columns {

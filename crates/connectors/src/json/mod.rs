@@ -13,7 +13,7 @@ mod reader;
 mod scan;
 
 pub(crate) use columns::Written as WrittenColumn;
-pub use columns::{Columns, Declared};
+pub use columns::{Columns, Declared, is_json};
 pub use decoder::{COLUMNS_MAX, Decoder};
 pub use encoder::{Encoder, left_out_when_null, write_string, write_value};
 pub use pointer::Pointer;

@@ -46,7 +46,7 @@ impl Outcome {
 
     /// So that a comparison with it means something.
     pub fn assert_right(&self, job: Job) {
-        let sum = |count| self.steps.iter().map(|step| step[count].as_u64().unwrap()).sum::<u64>();
+        let sum = |count: &str| self.steps.iter().map(|step| step[count].as_u64().unwrap()).sum::<u64>();
         let written = self.step("load")["written"].as_u64().unwrap();
         assert_eq!(written + sum("filtered") + sum("skipped"), ROWS);
         assert_same("rows of the undisturbed run", &self.rows, &job.variant.target.due());

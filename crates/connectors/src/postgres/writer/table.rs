@@ -172,7 +172,7 @@ impl Table {
         Ok(Table { mending_trigger: true, any_trigger: true, deferrable, ..Table::default() })
     }
 
-    async fn read(session: &mut Session, sql_name: &str, verb: Verb) -> sqlx::Result<Option<Table>> {
+    pub async fn read(session: &mut Session, sql_name: &str, verb: Verb) -> sqlx::Result<Option<Table>> {
         const COLUMNS: &str =
             "SELECT * FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped";
         const INSERT: i32 = 4;
@@ -222,5 +222,7 @@ pub async fn missing(session: &mut Session, shown: &str) -> Failure {
         None if rows.is_empty() => "create it first".to_owned(),
         None => suggest(shown, names(usize::from(shown.contains('.')))),
     };
-    Failure::fatal(format!("there is no table {shown} in {}", session.watch.database.name())).advise(advice)
+    Failure::fatal(format!("there is no table {shown} in {}", session.watch.database.name()))
+        .advise(advice)
+        .lacking(shown)
 }
