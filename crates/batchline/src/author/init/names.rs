@@ -52,7 +52,8 @@ pub fn pair(ours: &[&str], theirs: &[&str]) -> Vec<Option<Pairing>> {
     let squeezed = |names: &[&str]| names.iter().map(|name| loosely(&plain(name))).collect::<Vec<_>>();
     let (our_keys, their_keys) = (squeezed(ours), squeezed(theirs));
     let (mut pairings, mut is_taken) = (vec![None; ours.len()], vec![false; theirs.len()]);
-    let rules: [(&dyn Fn(usize, usize) -> bool, bool); 3] = [
+    type Rule<'a> = &'a dyn Fn(usize, usize) -> bool;
+    let rules: [(Rule<'_>, bool); 3] = [
         (&|our, their| ours[our] == theirs[their], false),
         (&|our, their| !our_keys[our].is_empty() && our_keys[our] == their_keys[their], false),
         (&|our, their| are_near(&our_keys[our], &their_keys[their]), true),
