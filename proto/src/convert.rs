@@ -16,7 +16,7 @@ const KINDS: [(model::Kind, Kind); 5] = [
 ];
 
 impl From<model::Failure> for Failure {
-    fn from(model::Failure { kind, message, place, line, advice }: model::Failure) -> Failure {
+    fn from(model::Failure { kind, message, place, line, advice, .. }: model::Failure) -> Failure {
         let kind = KINDS.iter().find(|(ours, _)| *ours == kind).map_or(Kind::Fatal, |(_, wire)| *wire);
         Failure { kind: kind.into(), message, place, line, advice }
     }
@@ -29,7 +29,7 @@ impl From<Failure> for model::Failure {
             .find(|(_, wire)| *wire == failure.kind())
             .map_or(model::Kind::Fatal, |(ours, _)| *ours);
         let Failure { message, place, line, advice, .. } = failure;
-        model::Failure { kind, message, place, line, advice }
+        model::Failure { kind, message, place, line, advice, lacks: None }
     }
 }
 

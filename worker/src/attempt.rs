@@ -142,6 +142,7 @@ async fn perform(
         skip_limit: prepared.skip_limit,
         ordered: prepared.step.ordered == Some(true),
         is_replay: prepared.is_replay,
+        is_preview: false,
         inputs: Vec::new(),
         chunk: 0,
         identity: None,

@@ -84,7 +84,8 @@ impl Components {
         let Components::Chunks(pipeline) = self else { return terms };
         let chunk_rows =
             pipeline.processors.iter().map(|it| it.chunk_rows().max(1)).fold(terms.chunk_rows, u32::min);
-        Terms { chunk_rows, ..terms }
+        let runs_command = pipeline.processors.iter().any(|it| it.runs_command());
+        Terms { chunk_rows, runs_command, ..terms }
     }
 
     pub fn target(&self) -> Located<&dyn Target> {
@@ -167,9 +168,7 @@ async fn fetch(options: &Options, assignment: &Assignment) -> Result<(StepDefini
 /// Builds every step of this worker's pool, so that a wrong job is refused before any of it runs.
 pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked> {
     let (definition, job) = fetch(options, assignment).await?;
-    let mut ours: Vec<_> =
-        (0..job.steps.len()).filter(|&index| job.steps[index].pool == definition.pool).collect();
-    ours.sort_by_cached_key(|&index| job.before(index).len());
+    let ours = job.in_order().into_iter().filter(|&index| job.steps[index].pool == definition.pool);
     let (mut hands_on, mut checked) = (vec![None; job.steps.len()], Checked::default());
     for index in ours {
         let step = &job.steps[index];
@@ -180,9 +179,7 @@ pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked
             Components::Chunks(pipeline) => Some(pipeline.source.hands_on()),
         };
         let after = job.known_to(index, true, |other| hands_on[other].clone());
-        for (condition, known) in
-            step.when.iter().map(|it| (it, &before)).chain(step.expect.iter().map(|it| (it, &after)))
-        {
+        for (condition, known) in step.conditions(&before, &after) {
             let setup = Setup { resources: &options.resources, known: Some(known) };
             options
                 .registry

@@ -42,13 +42,10 @@ impl Used {
         }
     }
 
-    /// The job has the last word on order and on chunk size.
     pub fn agreed(&self, terms: Terms, step: &Step) -> Terms {
         Terms {
-            ordered: step.ordered.unwrap_or(terms.ordered),
-            chunk_rows: step.chunk.unwrap_or(terms.chunk_rows),
             uses: Uses { reader: self.reader.clone(), all: self.all.clone(), called: self.called.clone() },
-            ..terms
+            ..step.overrule(terms)
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Cx {
     pub ordered: bool,
     /// The rows are ones that an earlier run skipped.
     pub is_replay: bool,
+    /// Only the first rows will be read, so a survey should not go through the whole input.
+    pub is_preview: bool,
     /// When a step opens, its survey's.
     pub inputs: Vec<String>,
     /// The chunk in hand, as its reader cut it. Origins count within it, even if it is written in pieces.
@@ -112,6 +114,7 @@ impl Cx {
             skip_limit: 0,
             ordered: false,
             is_replay: false,
+            is_preview: false,
             inputs: Vec::new(),
             chunk: 0,
             identity: None,

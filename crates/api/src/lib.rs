@@ -28,4 +28,4 @@ pub use serde_json::Value as Json;
 pub use source::{
     Chunk, Cut, Identity, Partition, Planned, Read, Revision, Source, Survey, Unreadable, from_json, to_json,
 };
-pub use target::{Begun, Key, KeySpan, Sink, Target, Tasklet, Write};
+pub use target::{Begun, Key, KeySpan, Made, Sink, Target, Tasklet, Write};

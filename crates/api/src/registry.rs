@@ -13,8 +13,9 @@ use crate::{
 /// Makes a component from its options, with no I/O. It refuses whatever it can tell is wrong.
 pub type Build<T> = fn(&Node, &Setup<'_>) -> Result<Box<T>>;
 
-/// Makes a user's own component from what the job gives as `with`, which is null if it gives nothing.
-pub type BuildCustom<T> = Arc<dyn Fn(&Node, &Setup<'_>) -> Result<Box<T>> + Send + Sync>;
+/// Makes a user's own component from what the job gives as `with`, which is null if it gives nothing, and `use`.
+pub type BuildCustom<T> =
+    Arc<dyn Fn(&Node, Option<&Located<String>>, &Setup<'_>) -> Result<Box<T>> + Send + Sync>;
 
 /// Gives the JSON Schema of a component's options.
 type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -112,6 +113,9 @@ struct Custom {
     name: Located<String>,
     /// Its own settings.
     with: Option<Node>,
+    /// The database of a Postgres writer or tasklet. Needed only where several are declared.
+    #[serde(rename = "use")]
+    resource: Option<Located<String>>,
 }
 
 impl<T: ?Sized> Offer<T> {
@@ -163,8 +167,8 @@ impl<T: ?Sized> Offer<T> {
     }
 
     fn build_custom(&self, options: &Node, setup: &Setup<'_>) -> Result<Box<T>> {
-        let Custom { name, with } = match options.text() {
-            Some(_) => Custom { name: options.read()?, with: None },
+        let Custom { name, with, resource } = match options.text() {
+            Some(_) => Custom { name: options.read()?, with: None, resource: None },
             None => options.read()?,
         };
         let Some(build) = self.custom.get(name.as_str()) else {
@@ -175,8 +179,8 @@ impl<T: ?Sized> Offer<T> {
                 false => format!("{} (or {elsewhere})", suggest(&name, self.custom_names())),
             };
             let message = format!("this program has no custom {} `{}`", self.role, name.value);
-            return Err(Failure::invalid(message).on_line(name.line).advise(advice));
+            return Err(Failure::invalid(message).on_line(name.line).advise(advice).lacking(&name));
         };
-        build(&with.unwrap_or_else(|| Node::null(name.line)), setup)
+        build(&with.unwrap_or_else(|| Node::null(name.line)), resource.as_ref(), setup)
     }
 }

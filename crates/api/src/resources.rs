@@ -81,8 +81,11 @@ struct File {
 impl Resources {
     /// Follow with [`Resources::offer`] for each kind, and then [`Resources::check`].
     pub fn parse(text: &str, file: &Path) -> Result<Resources> {
-        let parsed = Node::parse(text).and_then(|node| node.read::<File>());
-        let declared = parsed.map_err(|failure| in_file(failure, file))?.resources;
+        Resources::read(&Node::parse(text).map_err(|failure| in_file(failure, file))?, file)
+    }
+
+    pub fn read(node: &Node, file: &Path) -> Result<Resources> {
+        let declared = node.read::<File>().map_err(|failure| in_file(failure, file))?.resources;
         Ok(Resources { file: file.to_owned(), declared, ..Resources::default() })
     }
 
@@ -143,13 +146,19 @@ impl Resources {
 
     /// Refuses a file that is wrong in itself, whatever the environment holds.
     pub fn check(&self) -> Result<()> {
-        let mut declared = self.declared.iter().map(|(name, it)| (name, &it.component));
-        declared.try_for_each(|(name, Component { kind, line, .. })| match self.built.get(name) {
-            Some(Err(failure)) if failure.kind == crate::Kind::Invalid => Err(failure.clone()),
-            Some(_) => Ok(()),
+        self.faults().next().map_or(Ok(()), Err)
+    }
+
+    /// The first mistake in each resource.
+    pub fn faults(&self) -> impl Iterator<Item = Failure> {
+        let declared = self.declared.iter().map(|(name, it)| (name, &it.component));
+        declared.filter_map(|(name, Component { kind, line, .. })| match self.built.get(name) {
+            Some(built) => {
+                built.as_ref().err().filter(|failure| failure.kind == crate::Kind::Invalid).cloned()
+            }
             None => {
                 let failure = Failure::invalid(format!("there is no kind of resource `{kind}`"));
-                Err(in_file(failure.on_line(*line).advise(suggest(kind, self.kinds.keys())), &self.file))
+                Some(in_file(failure.on_line(*line).advise(suggest(kind, self.kinds.keys())), &self.file))
             }
         })
     }

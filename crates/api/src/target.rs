@@ -1,13 +1,26 @@
 use arrow_schema::SchemaRef;
 use uuid::Uuid;
 
-use crate::{BadRow, Cx, Json, Receipt, Result, Rows, Terms, async_trait};
+use crate::{BadRow, Cx, Failure, Json, Receipt, Result, Rows, Terms, async_trait};
 
 /// Names a chunk or a tasklet call within its step run. The same for every attempt and restart.
 pub type Key = i64;
 
 /// Bounds, both included, such that rows of two chunks whose spans do not overlap cannot collide.
 pub type KeySpan = (i64, i64);
+
+/// What a step will have brought about, which `check` must not miss in the steps after it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Made {
+    /// A table, view or the like, by its name without a schema.
+    Object { name: String, columns: Option<Vec<String>> },
+    /// Such an object is altered or dropped.
+    Change(String),
+    /// A pattern, for what [`Failure::lacks`] says of a missing file.
+    Files(String),
+    /// It runs code that could make anything.
+    Unknown,
+}
 
 /// What writers and tasklets share.
 #[async_trait]
@@ -16,9 +29,25 @@ pub trait Target: Send + Sync {
     fn terms(&self) -> Terms;
 
     /// Inspects the target before any work, and refuses rows with these columns if they cannot be written.
-    /// Gives the terms that hold, which may add what only the target can tell.
-    async fn open(&self, _cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
+    /// Gives the terms that hold, which may add what only the target can tell. It changes nothing, since
+    /// `batchline check` calls it too.
+    async fn inspect(&self, _cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
         Ok(self.terms())
+    }
+
+    /// Inspects the target, and makes it ready for the work.
+    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
+        self.inspect(cx, schemas).await
+    }
+
+    /// For `batchline check` alone: what the work itself would meet, found with no effect. A `Lost` failure
+    /// says what cannot be told yet.
+    async fn rehearse(&self, _cx: &Cx) -> Vec<Failure> {
+        Vec::new()
+    }
+
+    fn makes(&self) -> Vec<Made> {
+        Vec::new()
     }
 
     /// Whether this is the target to which an earlier step run wrote, as far as can be told.

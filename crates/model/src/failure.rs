@@ -30,11 +30,17 @@ pub struct Failure {
     pub line: Option<u32>,
     /// What to do about it.
     pub advice: Option<String>,
+    /// The table, file or the like for want of which it failed, and which an earlier step might yet make.
+    #[serde(skip)]
+    pub lacks: Option<Box<str>>,
 }
+
+pub(crate) const UNKNOWN_KEY: &str = "unknown key `";
+const GUESS: &str = "did you mean `";
 
 impl Failure {
     pub fn new(kind: Kind, message: impl Into<String>) -> Failure {
-        Failure { kind, message: message.into(), place: None, line: None, advice: None }
+        Failure { kind, message: message.into(), place: None, line: None, advice: None, lacks: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Failure {
@@ -84,6 +90,28 @@ impl Failure {
         self
     }
 
+    #[must_use]
+    pub fn lacking(mut self, name: &str) -> Failure {
+        self.lacks = Some(name.into());
+        self
+    }
+
+    /// The names that the message quotes.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.message.split('`').skip(1).step_by(2)
+    }
+
+    /// The name that is refused, and the one that [`suggest`] took it for.
+    pub fn correction(&self) -> Option<(&str, &str)> {
+        let right = self.advice.as_ref()?.split_once(GUESS)?.1.split_once("`?")?.0;
+        let others = self.names().filter(|name| *name != right);
+        Some((others.min_by_key(|name| strsim::damerau_levenshtein(&cut(name), &cut(right)))?, right))
+    }
+
+    pub fn unknown_key(&self) -> Option<&str> {
+        self.message.strip_prefix(UNKNOWN_KEY)?.strip_suffix('`')
+    }
+
     /// One line of text, in which `job_file` is what the job's file is called.
     pub fn describe(&self, job_file: &str) -> String {
         let place = self.place.as_ref().map(|place| format!("{place}: "));
@@ -117,14 +145,19 @@ pub fn file_name(path: &str) -> &str {
 pub fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     const LISTED_MAX: usize = 24;
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
-    let wanted: String = name.to_lowercase().chars().take(100).collect();
+    let wanted = cut(name);
     let likeness = |other: &String| strsim::normalized_damerau_levenshtein(&wanted, &other.to_lowercase());
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         None => "there are none".to_owned(),
-        Some(nearest) if likeness(nearest) >= 0.6 => format!("did you mean `{nearest}`?"),
+        Some(nearest) if likeness(nearest) >= 0.6 => format!("{GUESS}{nearest}`?"),
         Some(_) if known.len() > LISTED_MAX => format!("use one of {}, ...", known[..LISTED_MAX].join(", ")),
         Some(_) => format!("use one of {}", known.join(", ")),
     }
+}
+
+/// As much of a name as is worth comparing.
+fn cut(name: &str) -> String {
+    name.to_lowercase().chars().take(100).collect()
 }
 
 /// A user's value for a message: quoted, escaped and cut short.

@@ -57,7 +57,11 @@ impl Job {
     pub const ERROR: &str = "job.error";
 
     pub fn parse(text: &str) -> Result<Job> {
-        let file: File = Node::parse(text)?.read()?;
+        Job::read(&Node::parse(text)?)
+    }
+
+    pub fn read(node: &Node) -> Result<Job> {
+        let file: File = node.read()?;
         check_name("job", &file.job, "_-.", file.job.line)?;
         for (name, param) in &file.params {
             check_name("parameter", name, "_", param.line)?;
@@ -119,6 +123,13 @@ impl Job {
             }
         }
         (0..is_found.len()).filter(|&at| is_found[at]).collect()
+    }
+
+    /// The indexes of all steps, each after those that must end before it.
+    pub fn in_order(&self) -> Vec<usize> {
+        let mut all: Vec<_> = (0..self.steps.len()).collect();
+        all.sort_by_cached_key(|&index| (self.on_failure == Some(index), self.before(index).len()));
+        all
     }
 
     /// The values that a step may name. `hands_on` gives a tasklet's or a reader's own, or `None` if it cannot tell.

@@ -22,4 +22,4 @@ pub use scope::{Known, Scope};
 pub use status::{Status, StepStatus};
 pub use step::{Component, IfFailed, OnShutdown, SkipLimit, Span, Step, Work};
 pub use tally::{Fold, Progress, Receipt, Record, Replayed, Tally, Terms, Total};
-pub use yaml::{Located, Node, TEXT_BYTES_MAX};
+pub use yaml::{Located, Node, TEXT_BYTES_MAX, find_word};

@@ -96,19 +96,33 @@ pub struct Bound {
 
 /// Refuses what is wrong with `given` whatever the last completed instance holds.
 pub fn check(job: &Job, given: &Given) -> Result<()> {
-    if let Some(name) = given.keys().find(|name| !job.params.contains_key(*name)) {
-        let advice =
-            if job.params.is_empty() { "it takes none".to_owned() } else { suggest(name, job.params.keys()) };
-        return Err(
-            Failure::invalid(format!("job `{}` has no parameter {}", job.name, quote(name))).advise(advice)
-        );
-    }
+    strangers(job, given).next().map_or(Ok(()), Err)?;
     for (name, param) in &job.params {
         if given.contains_key(name) || param.default_from.is_none() {
             bind_one(job, name, given, &Values::new())?;
         }
     }
     Ok(())
+}
+
+fn strangers(job: &Job, given: &Given) -> impl Iterator<Item = Failure> {
+    given.keys().filter(|name| !job.params.contains_key(*name)).map(|name| {
+        let advice =
+            if job.params.is_empty() { "it takes none".to_owned() } else { suggest(name, job.params.keys()) };
+        Failure::invalid(format!("job `{}` has no parameter {}", job.name, quote(name))).advise(advice)
+    })
+}
+
+/// The parameters that have a good value or a default, and all that is wrong with `given`.
+pub fn bind_some(job: &Job, given: &Given) -> (Values, Vec<Failure>) {
+    let (mut values, mut failures) = (Values::new(), Vec::from_iter(strangers(job, given)));
+    for name in job.params.keys() {
+        match bind_one(job, name, given, &Values::new()) {
+            Ok(value) => drop(values.insert(name.clone(), value)),
+            Err(failure) => failures.extend(given.contains_key(name).then_some(failure)),
+        }
+    }
+    (values, failures)
 }
 
 /// `inherited` holds, by parameter, what `default_from` found.

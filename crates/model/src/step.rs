@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::{Failure, Located, Node, Result, Tally, job::check_name, retry::Retry, schema};
+use crate::{Failure, Located, Node, Result, Tally, Terms, job::check_name, retry::Retry, schema};
 
 pub const CHUNK_ROWS_MAX: u32 = 1_000_000;
 
@@ -62,7 +62,7 @@ impl<'de> Deserialize<'de> for Component {
             [(first, _), (second, _), ..] => {
                 let (first, second_name) = (first.read::<String>()?, second.read::<String>()?);
                 Err(Failure::invalid(format!("`{second_name}` stands beside `{first}`")).on_line(second.line).advise(
-                    format!("indent it under `{first}` if it is an option, or give it its own `- ` if it is a processor or a writer"),
+                    format!("indent it under `{first}` if it is an option, line it up with `name` if it is a key of the step, or give it its own `- ` if it is a processor or a writer"),
                 ))
             }
         })
@@ -325,6 +325,24 @@ impl Step {
         match &self.work {
             Work::Chunks { write, .. } => write.last().filter(|last| last.kind == "stage")?.options.text(),
             Work::Tasklet(_) => None,
+        }
+    }
+
+    /// `when` and each `expect`, with whichever of the two holds at the time that it is tested.
+    pub fn conditions<'a, T>(
+        &'a self,
+        before: &'a T,
+        after: &'a T,
+    ) -> impl Iterator<Item = (&'a Located<String>, &'a T)> {
+        self.when.iter().map(move |it| (it, before)).chain(self.expect.iter().map(move |it| (it, after)))
+    }
+
+    /// The job has the last word on order and on chunk size.
+    pub fn overrule(&self, terms: Terms) -> Terms {
+        Terms {
+            ordered: self.ordered.unwrap_or(terms.ordered),
+            chunk_rows: self.chunk.unwrap_or(terms.chunk_rows),
+            ..terms
         }
     }
 

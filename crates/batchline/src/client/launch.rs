@@ -31,12 +31,7 @@ pub struct Submission {
 impl Submission {
     pub fn read(arguments: &LaunchArgs) -> Result<Submission> {
         let (file, job) = read_job(&arguments.job)?;
-        let mut given = params::Given::new();
-        for (name, value) in &arguments.params {
-            if given.insert(name.clone(), value.clone()).is_some() {
-                return Err(Failure::invalid(format!("parameter `{name}` is given twice")).advise("keep one"));
-            }
-        }
+        let given = given(&arguments.params)?;
         params::check(&job, &given).map_err(|failure| in_file(failure, &file))?;
         let request =
             SubmitRequest { job: None, params: given, again: arguments.again, request_id: request_id() };
@@ -150,6 +145,16 @@ async fn print_launch(session: &Session, launch: &Launch, json: bool) -> Result<
 
 pub async fn job_of(link: &Link, execution: i64) -> Result<JobFile> {
     link.jobs(PATIENCE, async |mut client| client.get_job(ExecutionId { execution }).await).await
+}
+
+pub fn given(pairs: &[(String, String)]) -> Result<params::Given> {
+    let mut given = params::Given::new();
+    for (name, value) in pairs {
+        if given.insert(name.clone(), value.clone()).is_some() {
+            return Err(Failure::invalid(format!("parameter `{name}` is given twice")).advise("keep one"));
+        }
+    }
+    Ok(given)
 }
 
 fn read_job(path: &Path) -> Result<(JobFile, Job)> {

@@ -3,7 +3,7 @@
 mod corrections;
 mod follow;
 mod json;
-mod launch;
+pub mod launch;
 mod limit;
 mod progress;
 mod rejects;

@@ -68,6 +68,20 @@ impl Folder {
         })
     }
 
+    /// What `check` calls a path or a pattern, whether or not anything is there.
+    pub(crate) fn label(&self, path: &str) -> String {
+        let whole = match &self.bucket {
+            Some(bucket) => format!("{}/{}", bucket.s3, self.root.join(path).display()).into(),
+            None => std::path::absolute(self.root.join(path)).unwrap_or_default(),
+        };
+        whole.display().to_string()
+    }
+
+    /// What is lacking where a file is in the way.
+    pub(crate) fn room_for(&self, path: &str) -> String {
+        format!("room for {}", self.label(path))
+    }
+
     /// Where something stands on this machine, or `None` if it does not exist.
     pub(crate) fn locate(&self, path: &str) -> Result<Option<PathBuf>> {
         self.check(path)?;

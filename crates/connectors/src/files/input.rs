@@ -1,6 +1,6 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use batchline_api::{Failure, Located, Result, Scope, Setup};
+use batchline_api::{Failure, Located, Made, Result, Scope, Setup};
 
 use super::{
     Bucket, Folder,
@@ -64,6 +64,16 @@ impl Input {
         self.existing(&self.fill(scope)?, locate)
     }
 
+    /// For a step after which these files are there.
+    pub(super) fn arrival(&self) -> Made {
+        Made::Files(self.folder.label(&self.template.any()))
+    }
+
+    /// For a step after which they are gone.
+    pub(super) fn removal(&self) -> Made {
+        Made::Files(self.folder.room_for(&self.template.any()))
+    }
+
     /// The path with its values filled in.
     pub(super) fn text(&self, scope: &Scope) -> Result<String> {
         Ok(self.fill(scope)?.text)
@@ -94,13 +104,17 @@ impl Input {
             return Ok(());
         }
         let path = self.fill(scope)?;
-        let advice = self.folder.advice_on_missing(&path.text)?;
-        Err(if self.is_pattern {
+        let advice = match scope.values.keys().find(|name| path.text.contains(&format!(":{name}"))) {
+            Some(name) => format!("in a path, write `{{{name}}}` and not `:{name}`"),
+            None => self.folder.advice_on_missing(&path.text)?,
+        };
+        let failure = if self.is_pattern {
             Failure::fatal(format!("no file matches `{}`", path.text))
                 .advise(format!("add `allow_empty: true` if there may be none; otherwise {advice}"))
         } else {
             Failure::fatal(format!("there is no file `{}`", path.text)).advise(advice)
-        })
+        };
+        Err(failure.lacking(&self.folder.label(&path.text)))
     }
 
     /// Goes a level at a time, so that no folder outside the root is ever listed.

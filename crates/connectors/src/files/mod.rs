@@ -15,6 +15,7 @@ pub use bucket::Bucket;
 pub(crate) use folder::unless_missing;
 pub use folder::{Folder, read_failure};
 pub use input::Input;
+pub use pattern::may_meet;
 pub use stored::{Stored, changed_in_mid_run};
 pub(crate) use tasklet::Options as TaskletOptions;
 pub use tasklet::{change_failure, tasklet};

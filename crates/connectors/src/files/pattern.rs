@@ -26,6 +26,13 @@ impl Level {
     }
 }
 
+/// Whether a step that makes `made`, a pattern or a folder, may make something that `wanted` names.
+pub fn may_meet(made: &str, wanted: &str) -> bool {
+    let made = if made.ends_with('/') { format!("{made}*") } else { made.to_owned() };
+    let covers = |pattern: &str, path: &str| glob::Pattern::new(pattern).is_ok_and(|it| it.matches(path));
+    made == wanted || covers(&made, wanted) || covers(wanted, &made)
+}
+
 pub fn check_stars(outline: &str) -> Result<()> {
     if outline.split('/').any(|level| level.contains("**") && level != "**") {
         return Err(Failure::invalid("`**` must stand alone between slashes")

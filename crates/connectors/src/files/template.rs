@@ -56,6 +56,12 @@ impl Template {
         parts.collect()
     }
 
+    /// A pattern for the path with any values.
+    pub fn any(&self) -> String {
+        let parts = self.0.iter().map(|piece| if let Piece::Written(text) = piece { text } else { "*" });
+        parts.collect()
+    }
+
     /// Only with `whole_paths` may a value lead to another folder.
     pub fn fill(&self, scope: &Scope, whole_paths: bool) -> Result<Filled> {
         let mut filled = Filled::default();

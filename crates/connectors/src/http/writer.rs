@@ -100,7 +100,7 @@ impl Target for Writer {
         Terms { ordered: *concurrency == 1, chunk_rows, ..terms }
     }
 
-    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
+    async fn inspect(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
         for schema in schemas {
             if let Shape::Single(route) = &self.0.shape {
                 route.check(schema, &cx.scope)?;

@@ -5,7 +5,7 @@ use std::{io::Read, sync::Arc};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use batchline_api::{
-    BadRow, Begun, Cx, Failure, Key, Receipt, Result, Rows, Setup, Sifted, Sink, Target, Terms, Write,
+    BadRow, Begun, Cx, Failure, Key, Made, Receipt, Result, Rows, Setup, Sifted, Sink, Target, Terms, Write,
     async_trait, pack,
 };
 use uuid::Uuid;
@@ -78,9 +78,20 @@ impl FileSink {
     /// Fails if the output is another's and must stay.
     fn is_published(&self, output: &Output) -> Result<bool> {
         match output.place.standing()? {
-            Standing::Taken if !self.overwrite => Err(output.names.taken()),
+            Standing::Taken if !self.overwrite => {
+                Err(output.names.taken().lacking(&self.folder.room_for(&output.names.path)))
+            }
             standing => Ok(standing == Standing::Own),
         }
+    }
+
+    /// The output, if this step run has yet to write it, and may.
+    fn unpublished(&self, cx: &Cx) -> Result<Option<Output>> {
+        let output = self.output(cx)?;
+        if self.is_published(&output)? {
+            return Ok(None);
+        }
+        self.check_is_no_input(cx, &output.names).map(|()| Some(output))
     }
 
     /// It would destroy its input, or read its own rows of an earlier run.
@@ -151,12 +162,19 @@ impl Target for FileSink {
         Terms { appends: false, ..Terms::once(format!("{kind} {path}")) }
     }
 
-    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
-        let output = self.output(cx)?;
-        if self.is_published(&output)? {
-            return Ok(self.terms());
+    fn makes(&self) -> Vec<Made> {
+        vec![Made::Files(self.folder.label(&self.template.any()))]
+    }
+
+    async fn inspect(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
+        if !schemas.is_empty() {
+            self.format.encode(cx, &Rows::empty(columns::union(schemas)))?;
         }
-        self.check_is_no_input(cx, &output.names)?;
+        self.unpublished(cx).map(|_| self.terms())
+    }
+
+    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
+        let Some(output) = self.unpublished(cx)? else { return Ok(self.terms()) };
         // Its few rows must not take the place of all the others.
         if cx.is_replay && output.place.standing()? == Standing::Taken {
             let failure = Failure::fatal(format!("a replay would replace `{}`", output.names.path));

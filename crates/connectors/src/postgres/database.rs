@@ -3,7 +3,7 @@
 use std::{
     io,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
@@ -17,6 +17,7 @@ use super::{error, probe};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(15);
 const IDLE_TIME_MAX: Duration = Duration::from_secs(30);
+const USERS_STATEMENTS_MAX: usize = 100;
 
 /// A database that jobs may use. It connects when first needed, and its clones share their connections.
 #[derive(Clone)]
@@ -27,7 +28,9 @@ pub struct Database(Arc<Shared>);
 struct Shared {
     name: String,
     options: PgConnectOptions,
+    is_made: bool,
     idle: Mutex<Idle>,
+    for_users_code: OnceLock<Database>,
 }
 
 #[derive(Default)]
@@ -59,7 +62,8 @@ impl Resource for Database {
     }
 
     fn rest(&self) -> BoxFuture<'_, ()> {
-        let idle = std::mem::take(&mut self.0.idle().connections);
+        let both = self.0.for_users_code.get().into_iter().chain([self]);
+        let idle: Vec<_> = both.flat_map(|it| std::mem::take(&mut it.0.idle().connections)).collect();
         Box::pin(async {
             for (_, connection) in idle {
                 let _ = connection.close().await;
@@ -82,7 +86,29 @@ impl Database {
             .extra_float_digits(None)
             .statement_cache_capacity(0)
             .disable_statement_logging();
-        Ok(Database(Arc::new(Shared { name: name.to_owned(), options, idle: Mutex::default() })))
+        Ok(Database::new(name, options))
+    }
+
+    /// Stands in for the private database before its first run. Every use fails as `Lost`.
+    pub fn unmade(name: &str) -> Database {
+        let (name, options) = (name.to_owned(), PgConnectOptions::new_without_pgpass());
+        let (idle, for_users_code) = Default::default();
+        Database(Arc::new(Shared { name, options, is_made: false, idle, for_users_code }))
+    }
+
+    fn new(name: &str, options: PgConnectOptions) -> Database {
+        let (idle, for_users_code) = Default::default();
+        Database(Arc::new(Shared { name: name.to_owned(), options, is_made: true, idle, for_users_code }))
+    }
+
+    /// The same database on other connections, which keep prepared statements. Without that, sqlx loses a
+    /// statement whenever it has to look up one of its types.
+    pub(super) fn for_users_code(&self) -> Database {
+        if !self.0.is_made {
+            return self.clone();
+        }
+        let options = || self.0.options.clone().statement_cache_capacity(USERS_STATEMENTS_MAX);
+        self.0.for_users_code.get_or_init(|| Database::new(self.name(), options())).clone()
     }
 
     pub(super) fn name(&self) -> &str {
@@ -95,7 +121,10 @@ impl Database {
 
     /// Classifies an error, and says where it came from.
     pub(super) fn failure(&self, error: &sqlx::Error) -> Failure {
-        let Shared { name, options, .. } = &*self.0;
+        let Shared { name, options, is_made, .. } = &*self.0;
+        if !is_made {
+            return Failure::lost(format!("{name} does not exist until the first run"));
+        }
         let host = match options.get_socket() {
             Some(folder) => folder.display().to_string(),
             None => format!("{}:{}", options.get_host(), options.get_port()),
@@ -106,6 +135,9 @@ impl Database {
     }
 
     pub(super) async fn connect(&self) -> sqlx::Result<PgConnection> {
+        if !self.0.is_made {
+            return Err(sqlx::Error::PoolClosed);
+        }
         let connecting = tokio::time::timeout(CONNECT_TIME_MAX, PgConnection::connect_with(&self.0.options));
         connecting.await.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the server does not answer"))?
     }

@@ -3,6 +3,7 @@
 use batchline_api::{Failure, Kind};
 use sqlx::postgres::PgDatabaseError;
 
+pub const USE_A_PRIMARY: &str = "point the resource at a primary server that accepts writes";
 const PART_CHARS_MAX: usize = 400;
 
 pub fn from_server(error: &sqlx::Error) -> Option<&PgDatabaseError> {
@@ -42,7 +43,7 @@ fn advice(code: &str) -> Option<&'static str> {
         "3D000" => "create the database, or correct the resource's URL",
         "42501" => "grant that to the resource's user",
         "3F000" | "42P01" | "42703" => "create it, or correct the name",
-        "25006" => "point the resource at a primary server that accepts writes",
+        "25006" => USE_A_PRIMARY,
         "53300" => "lower `concurrency`, or raise the server's max_connections",
         _ => return None,
     })
@@ -52,7 +53,17 @@ pub fn classify(error: &sqlx::Error) -> Failure {
     let hint = from_server(error).and_then(PgDatabaseError::hint).map(tidy);
     Failure {
         advice: advice(code(error)).map(str::to_owned).or(hint),
+        lacks: from_server(error).and_then(lacked).map(Box::from),
         ..Failure::new(kind(error), describe(error))
+    }
+}
+
+/// The schema, table, type or function that does not exist.
+fn lacked(error: &PgDatabaseError) -> Option<&str> {
+    match error.code() {
+        "3F000" | "42P01" | "42704" => error.message().split('"').nth(1),
+        "42883" => error.message().split_once('(')?.0.rsplit(' ').next(),
+        _ => None,
     }
 }
 

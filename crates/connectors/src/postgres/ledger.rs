@@ -110,6 +110,31 @@ pub async fn finish(database: &Database, cx: &Cx) -> Result<()> {
     administer(database, cx, &sql).await.map(drop)
 }
 
+/// Whether the role may use our tables, or create them where they are missing. It only reads the catalog.
+pub async fn check_privileges(database: &Database, cx: &Cx) -> Result<()> {
+    const MAY: &str = "SELECT current_setting('transaction_read_only') = 'on', coalesce(
+        (SELECT has_schema_privilege(n.oid, 'USAGE') AND coalesce(
+            (SELECT bool_and(has_table_privilege(c.oid, privilege))
+             FROM pg_class c, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+             WHERE relnamespace = n.oid AND relname IN ('fences', 'receipts')
+                AND (relname, privilege) <> ('fences', 'DELETE')),
+            has_schema_privilege(n.oid, 'CREATE'))
+         FROM pg_namespace n WHERE nspname = 'batchline'),
+        has_database_privilege(current_database(), 'CREATE')); ROLLBACK";
+    let asked = async {
+        let rows = Session::begin(database, cx, "").await?.0.end(MAY).await?;
+        let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        Ok((row.try_get(0)?, row.try_get(1)?))
+    };
+    let name = database.name();
+    match asked.await.map_err(|error| database.failure(&error))? {
+        (true, _) => Err(Failure::fatal(format!("{name} is read-only")).advise(error::USE_A_PRIMARY)),
+        (_, false) => Err(Failure::fatal(format!("permission denied for the schema batchline in {name}"))
+            .advise(grants(database.role()))),
+        _ => Ok(()),
+    }
+}
+
 /// Runs `sql` in a transaction, after creating our tables if they are missing.
 async fn administer(database: &Database, cx: &Cx, sql: &str) -> Result<Vec<PgRow>> {
     let (mut session, survey) =

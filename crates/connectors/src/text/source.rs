@@ -24,6 +24,8 @@ pub fn source<F: Format>(format: F, settings: Settings, setup: &Setup<'_>) -> Re
     Ok(Box::new(Files { format, settings, input, parked: Parked::default() }))
 }
 
+const PREVIEW_RECORDS: u64 = 10_000;
+
 struct Files<F> {
     format: F,
     settings: Settings,
@@ -42,7 +44,8 @@ impl<F: Format> Files<F> {
         let (layout, text) = (opened.layout.clone(), &opened.text);
         let walk = |visit: &mut dyn FnMut(&[u8]) -> Result<bool>| {
             let mut records = self.records(layout.clone(), Window::new(text), layout.body);
-            while let Some(Run { start, end, .. }) = records.next()? {
+            for _ in 0..if cx.is_preview { PREVIEW_RECORDS } else { u64::MAX } {
+                let Some(Run { start, end, .. }) = records.next()? else { break };
                 let bytes = &records.window.bytes_from(start.byte)[..(end.byte - start.byte) as usize];
                 if !visit(bytes).map_err(|failure| failure.at(start.place(&layout.path)))? {
                     break;

@@ -89,7 +89,15 @@ impl<'a> Binder<'a> {
     }
 
     fn column(&self, name: &Name) -> Result<Typed> {
-        let (index, mut used) = (find_column(self.fields, name)?, self.used.borrow_mut());
+        let found = find_column(self.fields, name).map_err(|failure| {
+            let (text, others) = (&name.text, failure.advice.clone().unwrap_or_default());
+            match self.scope.values.contains_key(text) {
+                true => failure.advise(format!("write :{text} for the parameter")),
+                false if self.fields.is_empty() || failure.correction().is_some() => failure,
+                false => failure.advise(format!("{others}, or for text write '{text}' in single quotes")),
+            }
+        });
+        let (index, mut used) = (found?, self.used.borrow_mut());
         if !used.contains(&index) {
             used.push(index);
         }

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use arrow_array::{StringArray, UInt32Array};
 use batchline_api::{
-    Column, Cx, Located, Node, Processor, Registry, Resources, Result, Rows, Scope, Setup, Sifted, Type,
-    Zone, convert, type_of,
+    Column, Component, Cx, Located, Node, Processor, Registry, Resources, Result, Rows, Scope, Setup, Sifted,
+    Type, Zone, convert, type_of,
 };
 use batchline_expr::{Sql, register};
 
@@ -32,7 +32,8 @@ pub fn rows<S: AsRef<str>>(columns: &[(&str, &str, &[S])]) -> Rows {
 pub fn build(kind: &str, options: &str) -> Result<Box<dyn Processor>> {
     let mut registry = Registry::new(Arc::new(Sql));
     register(&mut registry);
-    with_setup(|setup| registry.processors[kind](&Node::parse(options)?, setup))
+    let component = Component { kind: kind.to_owned(), line: 1, options: Node::parse(options)? };
+    with_setup(|setup| registry.processor(&component, setup))
 }
 
 pub async fn process(kind: &str, options: &str, rows: &Rows) -> Result<Sifted> {

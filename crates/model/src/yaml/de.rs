@@ -7,8 +7,12 @@ use serde::de::{
     value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer},
 };
 
-use super::{Content, Located, Node};
-use crate::{Failure, Result, failure::quote, suggest};
+use super::{Content, Located, Node, slips};
+use crate::{
+    Failure, Result,
+    failure::{UNKNOWN_KEY, quote},
+    suggest,
+};
 
 const NODE: &str = "$batchline::Node";
 
@@ -23,7 +27,14 @@ impl de::Error for Failure {
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
-        Failure::invalid(format!("unknown key `{field}`")).advise(suggest(field, expected))
+        let advice = match slips::unparted(field) {
+            Some(advice) => advice,
+            None if matches!(field, "url" | "uri" | "dsn" | "host") && expected.contains(&"use") => {
+                "a job holds no address: declare it under `resources` in batchline.yaml, and name that with `use`".to_owned()
+            }
+            None => suggest(field, expected),
+        };
+        Failure::invalid(format!("{UNKNOWN_KEY}{field}`")).advise(advice)
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
@@ -209,7 +220,9 @@ impl<'de> Deserializer<'de> for &'de Node {
         if let Some(key) =
             keys.iter().find(|key| **key != "use").filter(|_| self.text().is_some() && !self.is_null())
         {
-            return Err(self.mismatch("keys and values").advise(format!("write it as `{{ {key}: ... }}`")));
+            let advice = self.text().and_then(slips::unparted);
+            let advice = advice.unwrap_or_else(|| format!("write it as `{{ {key}: ... }}`"));
+            return Err(self.mismatch("keys and values").advise(advice));
         }
         self.deserialize_map(visitor)
     }

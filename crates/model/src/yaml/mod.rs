@@ -4,12 +4,15 @@
 //! still names the line of a mistake. `0.10` stays `0.10`, and `no` stays a word.
 
 mod de;
+mod mend;
+mod slips;
 
 use std::{collections::HashMap, collections::HashSet, ops::Deref, sync::Arc};
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde::de::DeserializeOwned;
 
+pub use self::mend::find_word;
 use crate::{Failure, Result};
 
 pub const TEXT_BYTES_MAX: usize = 1 << 20;
@@ -57,13 +60,8 @@ impl Node {
         }
         let mut builder = Builder::default();
         for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
-            let (event, span) = event.map_err(|error| {
-                Failure::invalid(format!("not valid YAML: {}", error.info()))
-                    .on_line(error.marker().line() as u32)
-                    .advise(
-                        "check the indentation, and put quotes around a value that holds `: `, `{` or `#`",
-                    )
-            })?;
+            let (event, span) =
+                event.map_err(|error| slips::syntax(text, error.marker().line(), error.info()))?;
             let line = span.start.line() as u32;
             builder.take(event, line).map_err(|failure| failure.on_line(line))?;
         }

@@ -1,6 +1,8 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
-use batchline_api::{Cx, Json, Key, Located, Receipt, Result, Setup, Target, Tasklet, Terms, async_trait};
+use batchline_api::{
+    Cx, Json, Key, Located, Made, Receipt, Result, Setup, Target, Tasklet, Terms, async_trait,
+};
 
 use super::{
     change_failure,
@@ -53,6 +55,10 @@ impl Delete {
 }
 
 impl Target for Delete {
+    fn makes(&self) -> Vec<Made> {
+        vec![self.input.removal()]
+    }
+
     fn terms(&self) -> Terms {
         Terms { once: false, appends: false, ..Terms::once(&self.action) }
     }

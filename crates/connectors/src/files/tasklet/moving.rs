@@ -4,7 +4,7 @@ use std::{
 };
 
 use batchline_api::{
-    Cx, Failure, Json, Key, Located, Receipt, Result, Setup, Target, Tasklet, Terms, async_trait,
+    Cx, Failure, Json, Key, Located, Made, Receipt, Result, Setup, Target, Tasklet, Terms, async_trait,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -167,7 +167,16 @@ async fn move_one(transfer: &Transfer<'_>, from: &str, to: &str) -> Result<()> {
     }
 }
 
+#[async_trait]
 impl Target for Move {
+    async fn rehearse(&self, cx: &Cx) -> Vec<Failure> {
+        Vec::from_iter(self.input.find(&cx.scope, self.options.allow_empty).err())
+    }
+
+    fn makes(&self) -> Vec<Made> {
+        vec![self.input.removal(), Made::Files(self.input.folder.label(&self.to.any()))]
+    }
+
     fn terms(&self) -> Terms {
         let target = format!("moving {} to {}", self.options.from.value, self.options.to.value);
         Terms { once: false, appends: false, ..Terms::once(target) }

@@ -1,8 +1,8 @@
 use std::time::{Duration, SystemTime};
 
 use batchline_api::{
-    Cx, Failure, Fold, Json, Key, Located, Progress, Receipt, Result, Setup, Span, Tally, Target, Tasklet,
-    Terms, Total, Value, async_trait, to_json,
+    Cx, Failure, Fold, Json, Key, Located, Made, Progress, Receipt, Result, Setup, Span, Tally, Target,
+    Tasklet, Terms, Total, Value, async_trait, to_json,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,6 +98,10 @@ fn found(first: &str, count: usize) -> Tally {
 
 impl Target for Wait {
     /// It changes nothing, so nothing can happen twice.
+    fn makes(&self) -> Vec<Made> {
+        vec![self.input.arrival()]
+    }
+
     fn terms(&self) -> Terms {
         Terms { appends: false, ..Terms::once(format!("waiting for {}", self.options.path.value)) }
     }

@@ -144,7 +144,7 @@ impl Target for Writer {
         Terms { ordered: upserts, appends: !upserts, ..Terms::once(target) }
     }
 
-    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
+    async fn inspect(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
         // With no schemas, as in a replay, nothing is known of the keys.
         let mut keys_may_repeat = schemas.is_empty();
         for schema in schemas {

@@ -1,6 +1,8 @@
 //! The `sql` tasklet.
 
 pub(super) mod datum;
+mod makes;
+mod rehearse;
 mod run;
 pub(super) mod script;
 mod shape;
@@ -9,8 +11,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use arrow_schema::SchemaRef;
 use batchline_api::{
-    Cx, Failure, Fold, Json, Key, Located, Node, Progress, Receipt, Result, Setup, Tally, Target, Tasklet,
-    Terms, Total, Type, Value, async_trait, from_json, quote, suggest, to_json,
+    Cx, Failure, Fold, Json, Key, Located, Made, Node, Progress, Receipt, Result, Setup, Tally, Target,
+    Tasklet, Terms, Total, Type, Value, async_trait, from_json, quote, suggest, to_json,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,15 +24,11 @@ use self::{
 use super::{
     Database, error,
     ledger::{self, Claim, of_no_row},
-    session::{DURABLE, Session, settings, unique_comment},
-    syntax::literal,
+    session::{CLEAN, Session, restore_settings, settings, unique_comment},
     watch::Backend,
 };
 
 const STATE: &str = "state.";
-/// Goes in the same message as COMMIT, after which a pooler hands the backend to someone else.
-const CLEAN: &str = "CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES; RESET ALL;
-    SELECT pg_advisory_unlock_all()";
 /// What Postgres calls a column that has no name.
 const UNNAMED: &str = "?column?";
 
@@ -159,13 +157,7 @@ impl Sql {
             total = Effect { changed: total.changed + effect.changed, ..effect };
         }
         let progress = self.progress(&total, state).map_err(|failure| failure.on_line(self.last().line))?;
-        // Deferred triggers run first, under the settings that the statements chose.
-        let reset = format!(
-            "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL;
-             SELECT set_config('application_name', {}, true), {DURABLE}",
-            literal(&cx.tag)
-        );
-        session.run(&reset).await.map_err(|error| self.failure(&error))?;
+        session.run(&restore_settings(cx)).await.map_err(|error| self.failure(&error))?;
         let is_free = |name: &String| name != UNNAMED && !Tally::NAMES.contains(&name.as_str());
         let (names, data): (Vec<_>, Vec<_>) =
             total.row.into_iter().flatten().filter(|(name, _)| is_free(name)).unzip();
@@ -231,10 +223,22 @@ impl Target for Sql {
         Terms { once: self.transaction, appends, ..Terms::once(format!("SQL in {}", self.database.name())) }
     }
 
-    async fn open(&self, cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
-        let reached = async { Session::begin(&self.database, cx, "").await?.0.end("ROLLBACK").await };
-        reached.await.map_err(|error| self.failure(&error))?;
+    async fn inspect(&self, cx: &Cx, _schemas: &[SchemaRef]) -> Result<Terms> {
+        Session::reach(&self.database, cx).await.map_err(|error| self.failure(&error))?;
         Ok(self.terms())
+    }
+
+    async fn rehearse(&self, cx: &Cx) -> Vec<Failure> {
+        let mut failures = Vec::from_iter(ledger::check_privileges(&self.database, cx).await.err());
+        for statement in &self.statements {
+            let rehearsed = rehearse::statement(&self.database, cx, statement).await;
+            failures.extend(rehearsed.err().map(|failure| failure.on_line(statement.line)));
+        }
+        failures
+    }
+
+    fn makes(&self) -> Vec<Made> {
+        self.statements.iter().flat_map(|statement| makes::of(&statement.text)).collect()
     }
 
     async fn knows(&self, cx: &Cx, step_run: uuid::Uuid) -> Result<bool> {

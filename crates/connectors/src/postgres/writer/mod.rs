@@ -11,7 +11,6 @@ mod order;
 pub(super) mod plan;
 mod screen;
 mod script;
-mod search;
 mod send;
 mod statement;
 pub(super) mod table;
@@ -35,6 +34,7 @@ use self::{
 use super::{
     Database,
     ledger::{self, Claim},
+    narrow,
     session::Session,
 };
 
@@ -139,7 +139,7 @@ impl Shared {
         let lock =
             if *lockable { format!("LOCK ONLY {sql_name} IN ROW EXCLUSIVE MODE;") } else { String::new() };
         let stamp = if self.has_table() { table::columns_stamp(sql_name) } else { String::new() };
-        format!("SET LOCAL jit = off; {lock} {stamp}; {}", load::SAVEPOINT)
+        format!("SET LOCAL jit = off; {lock} {stamp}; {}", narrow::SAVEPOINT)
     }
 
     fn has_table(&self) -> bool {
@@ -164,7 +164,7 @@ impl Target for Writer {
         }
     }
 
-    async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
+    async fn inspect(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
         self.0.forget();
         let (inspected, mut terms) = (self.0.inspected(cx).await?, self.terms());
         let (table, failed) = (&inspected.table, |error| self.0.database.failure(&error));
@@ -183,6 +183,10 @@ impl Target for Writer {
         // Appended rows that meet fail the step in any order, unless one may be skipped.
         terms.ordered |= table.refers_to_itself() || may_meet && (!appends || cx.skip_limit > 0);
         Ok(terms)
+    }
+
+    async fn rehearse(&self, cx: &Cx) -> Vec<Failure> {
+        Vec::from_iter(ledger::check_privileges(&self.0.database, cx).await.err())
     }
 
     async fn knows(&self, cx: &Cx, step_run: uuid::Uuid) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchline_api::{Column, Registry, Rows, with_key_part};
+use batchline_api::{Column, Component, Node, Registry, Resources, Rows, Setup, with_key_part};
 use batchline_connectors::postgres;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
@@ -69,7 +69,10 @@ async fn a_unique_source_key_is_ordered_unless_all_of_it_arrives_unchanged() {
         ("rename", "{ a: b, b: a }", false),
         ("rename", "{ a: n, n: a }", true),
     ] {
-        let built = db.build(registry.processors[processor], options).unwrap();
+        let component =
+            Component { kind: processor.to_owned(), line: 1, options: Node::parse(options).unwrap() };
+        let built =
+            registry.processor(&component, &Setup { resources: &Resources::default(), known: None }).unwrap();
         let rows = built.process(&strict(), keyed("integer", 2)).await.unwrap().rows;
         for mode in ["upsert: [a, b]", "ignore_duplicates: [a, b]", "update: [a, b]"] {
             assert_eq!(is_ordered(&db, mode, &rows).await, ordered, "{processor}: {options}, {mode}");
