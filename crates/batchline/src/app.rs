@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use batchline_api::{Failure, Node, Offer, Registry};
+use batchline_api::{Failure, Located, Node, Offer, Registry, Setup};
 use clap::Parser;
 use serde::de::DeserializeOwned;
 
@@ -70,9 +70,26 @@ pub(crate) fn offer<W: DeserializeOwned, T: ?Sized>(
     make: impl Fn(W) -> Result<Box<T>> + Send + Sync + 'static,
 ) {
     let label = name.to_owned();
-    let build = move |with: &Node, _: &batchline_api::Setup<'_>| {
-        let options = read_options(with)?;
-        guarded(|| make(options)).map_err(|error| Failure::invalid(format!("`{label}`: {error}")))
+    let none = move |wanted: Option<&Located<String>>, _: &Setup<'_>| match wanted {
+        Some(wanted) => Err(Failure::invalid(format!("`{label}` takes no `use`"))
+            .on_line(wanted.line)
+            .advise("remove it")),
+        None => Ok(()),
+    };
+    offer_using(offer, name, none, move |options, ()| make(options));
+}
+
+/// As [`offer`], for a component that works on the resource which `pick` finds for the job's `use`.
+pub(crate) fn offer_using<W: DeserializeOwned, R, T: ?Sized>(
+    offer: &mut Offer<T>,
+    name: &str,
+    pick: impl Fn(Option<&Located<String>>, &Setup<'_>) -> Result<R, Failure> + Send + Sync + 'static,
+    make: impl Fn(W, R) -> Result<Box<T>> + Send + Sync + 'static,
+) {
+    let label = name.to_owned();
+    let build = move |with: &Node, wanted: Option<&Located<String>>, setup: &Setup<'_>| {
+        let (options, resource) = (read_options(with)?, pick(wanted, setup)?);
+        guarded(|| make(options, resource)).map_err(|error| Failure::invalid(format!("`{label}`: {error}")))
     };
     assert!(offer.insert_custom(name, Arc::new(build)), "two components of one role are named `{name}`");
 }

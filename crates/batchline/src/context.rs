@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::UInt32Array;
 use batchline_api::{Cx, Failure};
 use jiff::{Timestamp, tz::TimeZone};
 use serde::de::DeserializeOwned;
@@ -15,11 +16,13 @@ pub struct Context {
     pub(crate) cx: Arc<Cx>,
     /// Of the one row in hand, if there is one.
     pub(crate) origin: Option<u32>,
+    /// The origins of the rows that a writer is given.
+    pub(crate) piece: Option<UInt32Array>,
 }
 
 impl Context {
     pub(crate) fn new(cx: &Cx) -> Context {
-        Context { cx: Arc::new(cx.clone()), origin: None }
+        Context { cx: Arc::new(cx.clone()), origin: None, piece: None }
     }
 
     /// A parameter, such as `day`, or what an earlier step handed on, such as `load.written`.
@@ -42,10 +45,23 @@ impl Context {
         Timestamp::from_microsecond(self.cx.scope.now).unwrap_or_default()
     }
 
-    /// Names the work in hand: the row in a processor, and otherwise the chunk or the tasklet's call.
+    /// Names the work in hand: the row in a processor, the rows in a writer, and otherwise the chunk or the tasklet's call.
     ///
     /// It is the same in every attempt and restart, so another system can use it to drop repeats.
     pub fn idempotency_key(&self) -> Uuid {
-        self.cx.idempotency_key(self.cx.chunk, self.origin.map(|origin| self.cx.row_id(origin)))
+        self.cx.idempotency_key(
+            self.cx.chunk,
+            self.origin.into_iter().chain(self.piece()).map(|origin| self.cx.row_id(origin)),
+        )
+    }
+
+    /// In a writer, a key for each of the rows in hand. Unlike [`Context::idempotency_key`], it stays the same
+    /// when the row is given again among other rows.
+    pub fn row_keys(&self) -> impl Iterator<Item = Uuid> {
+        self.piece().map(|origin| self.cx.idempotency_key(self.cx.chunk, [self.cx.row_id(origin)]))
+    }
+
+    fn piece(&self) -> impl Iterator<Item = u32> {
+        self.piece.iter().flat_map(|origins| origins.values()).copied()
     }
 }

@@ -22,7 +22,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// | [`fatal`](Error::fatal) | It needs a person | Fails the step, which can be restarted |
 ///
 /// `?` turns any standard error into a fatal one, which loses no row. [`Mark`] chooses otherwise.
-/// A panic counts as fatal.
+/// An error from [`sqlx`] gets the mark that the built-in writer would give it: a broken constraint is a row's,
+/// and a deadlock or a lost connection is transient. A panic counts as fatal.
 // It cannot be a standard error itself, since it converts from all of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<Failure>);
@@ -87,6 +88,9 @@ impl fmt::Display for Error {
 impl<E: StdError + 'static> From<E> for Error {
     fn from(error: E) -> Error {
         let error: &(dyn StdError + 'static) = &error;
+        if let Some(error) = error.downcast_ref::<sqlx::Error>() {
+            return Error(Box::new(batchline_connectors::postgres::classify(error)));
+        }
         Error::marked(error, error.downcast_ref::<Failure>().map_or(Kind::Fatal, |failure| failure.kind))
     }
 }

@@ -8,6 +8,7 @@ mod binaries;
 mod cluster;
 mod error;
 mod local;
+pub mod watchdog;
 
 pub use cluster::{Cluster, Durability, Listen};
 pub use error::Error;

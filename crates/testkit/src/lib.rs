@@ -10,9 +10,9 @@ mod rabbit;
 mod s3;
 mod tap;
 mod wait;
-mod watchdog;
 
 pub use api::{MockApi, Reply, Request};
+use batchline_localpg::watchdog;
 pub use mongo::Mongo;
 pub use pooler::Pooler;
 pub use port::free_port;

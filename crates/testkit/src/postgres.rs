@@ -9,8 +9,6 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use crate::{free_port, watchdog::Folder};
 
 const SETTINGS: &[&str] = &["max_connections=600", "jit=off"];
-const KILL: &str = r#"pid="$1/data/postmaster.pid"
-    kill -s QUIT "$(head -n 1 "$pid")" && for _ in $(seq 500); do [ -e "$pid" ] || break; sleep 0.02; done"#;
 
 /// A Postgres server on loopback, with fsync off, that trusts its superuser.
 pub struct Postgres {
@@ -28,7 +26,7 @@ impl Postgres {
 
     /// A server of the caller's own.
     pub fn start() -> Self {
-        let folder = Folder::with_last_act(KILL);
+        let folder = Folder::for_postgres();
         let cluster = Cluster::init(folder.path(), Listen::Loopback(free_port()), Durability::Throwaway)
             .unwrap_or_else(|error| panic!("{error}"));
         let postgres = Self { cluster, databases: AtomicU32::new(0), _folder: folder };

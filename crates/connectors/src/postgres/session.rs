@@ -16,6 +16,10 @@ use super::{
 
 /// An item of a select list. A commit that has been reported must outlive a crash of the server.
 pub const DURABLE: &str = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END";
+/// Goes in the same message as COMMIT, after which a pooler hands the backend to someone else.
+pub const CLEAN: &str = "CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES; RESET ALL;
+    SELECT pg_advisory_unlock_all()";
+pub const CHECK_DEFERRED: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
 
 /// Dropping it closes the connection, which rolls back. Only [`Session::end`] lets another task have it.
 pub struct Session {
@@ -37,6 +41,15 @@ pub fn settings(cx: &Cx, local: bool) -> String {
     )
 }
 
+/// Undoes the settings that users' statements may have made. Deferred triggers run first, under those settings.
+pub fn restore_settings(cx: &Cx) -> String {
+    format!(
+        "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL;
+         SELECT set_config('application_name', {}, true), {DURABLE}",
+        literal(&cx.tag)
+    )
+}
+
 /// A comment by which a statement can be found on the server.
 pub fn unique_comment() -> String {
     format!("/* {} */", Uuid::new_v4().simple())
@@ -52,6 +65,11 @@ impl Session {
             }
         }
         Session::begin_on(Box::pin(database.connect()).await?, database, cx, first).await
+    }
+
+    /// Shows whether the database can be used at all.
+    pub async fn reach(database: &Database, cx: &Cx) -> sqlx::Result<()> {
+        Session::begin(database, cx, "").await?.0.end("ROLLBACK").await.map(drop)
     }
 
     async fn begin_on(

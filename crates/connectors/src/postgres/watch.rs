@@ -103,6 +103,19 @@ impl Watch {
 
     /// Awaits one exchange with the server.
     pub async fn over<T>(&mut self, exchange: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+        self.attend(exchange, 1).await
+    }
+
+    /// Awaits many exchanges, between which the server may rightly wait for us for any length of time.
+    pub async fn over_users_code<T>(&mut self, code: impl Future<Output = T>) -> sqlx::Result<T> {
+        self.attend(async { Ok(code.await) }, 0).await
+    }
+
+    async fn attend<T>(
+        &mut self,
+        exchange: impl Future<Output = sqlx::Result<T>>,
+        doubt_if_on_client: u32,
+    ) -> sqlx::Result<T> {
         self.busy = true;
         let mut exchange = pin!(exchange);
         let outcome = match timeout(LOOK_EVERY, &mut exchange).await {
@@ -110,19 +123,19 @@ impl Watch {
             Err(_) => tokio::select! {
                 biased;
                 outcome = exchange => outcome,
-                silence = Box::pin(self.until_silent()) => Err(silence.into()),
+                silence = Box::pin(self.until_silent(doubt_if_on_client)) => Err(silence.into()),
             },
         };
         self.busy = outcome.as_ref().is_err_and(|error| error::from_server(error).is_none());
         outcome
     }
 
-    async fn until_silent(&self) -> io::Error {
+    async fn until_silent(&self, doubt_if_on_client: u32) -> io::Error {
         let (mut notice, mut doubt) = (Notice { host: &*self.host, blocker: None }, 0);
         while doubt < DOUBT_MAX {
             doubt = match self.look().await {
                 Ok(Sight { present: false, .. }) => doubt + DOUBT_IF_GONE,
-                Ok(Sight { on_client: true, .. }) => doubt + 1,
+                Ok(Sight { on_client: true, .. }) => doubt + doubt_if_on_client,
                 Ok(Sight { blockers, .. }) => {
                     let ended = self.end_dead(&blockers).await;
                     notice.show(blockers.first().map(|blocker| blocker.pid).filter(|_| !ended));

@@ -1,25 +1,23 @@
 //! Writes a chunk's rows, and finds those that the table refuses.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use arrow_array::Array;
-use batchline_api::{BadRow, Cx, Failure, Kind, Result, Rows, quote};
+use batchline_api::{BadRow, Cx, Kind, Result, Rows, async_trait, quote};
 
 use super::{
     cast::Cells,
     plan::Plan,
     screen::{Screen, Suspects},
-    search::Search,
     send::Sender,
     table::{Table, rules_stamp, stamp},
 };
-use crate::postgres::{error, session::Session};
+use crate::postgres::{
+    error,
+    narrow::{KEEP, Pieces, Refusal, UNDO, narrow},
+    session::Session,
+};
 
-/// The transaction has this savepoint when a load begins. Rows that are to stay lie outside it.
-pub const SAVEPOINT: &str = "SAVEPOINT piece";
-const UNDO: &str = "ROLLBACK TO piece";
-/// Past 64 subtransactions in one transaction, the whole server slows down.
-const LIVE_PIECES_MAX: usize = 48;
 /// Rows that repeat a key wait for a later round. A long chain of them is left to the search.
 const ROUNDS_MAX: usize = 6;
 
@@ -159,7 +157,7 @@ impl Load<'_> {
             if repeats.is_empty() {
                 return Ok(());
             }
-            self.execute(&format!("RELEASE piece; {SAVEPOINT}")).await?;
+            self.execute(KEEP).await?;
             rows = repeats;
         }
     }
@@ -192,47 +190,15 @@ impl Load<'_> {
 
     /// Writes what it can of `rows`, which have just been refused as a whole.
     async fn search(&mut self, rows: &[u32], refusal: sqlx::Error) -> Result<()> {
-        let (mut search, mut refusal) = (Search::new(rows.len()), Some(refusal));
-        let (mut unsettled, settled_pieces) = (Vec::new(), self.live_pieces);
-        self.execute(&format!("RELEASE piece; SAVEPOINT search; {SAVEPOINT}")).await?;
-        loop {
-            match refusal {
-                Some(error) => {
-                    if let Some(index) = search.failed(Load::line_of(&error)) {
-                        self.faults.add(rows[index], Load::reason(&error));
-                    }
-                }
-                None => {
-                    unsettled.extend(&rows[search.piece()]);
-                    search.passed();
-                    self.live_pieces += 1;
-                    if self.live_pieces >= LIVE_PIECES_MAX {
-                        self.live_pieces = settled_pieces;
-                        self.settle(&std::mem::take(&mut unsettled)).await?;
-                    } else {
-                        self.execute(&format!("RELEASE piece; {SAVEPOINT}")).await?;
-                    }
-                }
-            }
-            let piece = &rows[search.piece()];
-            if piece.first().is_none_or(|&row| row >= self.faults.horizon()) {
-                return self.execute(&format!("RELEASE search; {SAVEPOINT}")).await.map(drop);
-            }
-            refusal = self.try_send(piece).await?;
-        }
+        let mut live_pieces = self.live_pieces;
+        narrow(&mut Refused { load: self, rows }, rows.len(), Load::refusal(&refusal), &mut live_pieces)
+            .await?;
+        self.live_pieces = live_pieces;
+        Ok(())
     }
 
-    /// Trades the subtransactions that wrote `rows` for one write in the transaction itself.
-    async fn settle(&mut self, rows: &[u32]) -> Result<()> {
-        self.execute("ROLLBACK TO search; RELEASE search").await?;
-        self.send(rows).await.map_err(|error| match self.session.failure(&error) {
-            failure if failure.kind == Kind::Row => Failure::transient(format!(
-                "the table changed while bad rows were being looked for: {}",
-                failure.message
-            )),
-            failure => failure,
-        })?;
-        self.execute(&format!("SAVEPOINT search; {SAVEPOINT}")).await.map(drop)
+    fn refusal(error: &sqlx::Error) -> Refusal {
+        Refusal { reason: Load::reason(error), line: Load::line_of(error) }
     }
 
     /// Gives the error if a row is at fault, and then nothing was written.
@@ -273,6 +239,35 @@ impl Load<'_> {
             Some(column) => format!("column {}: {}", error::tidy(column), error::describe(error)),
             None => error::describe(error),
         }
+    }
+}
+
+struct Refused<'a, 'b> {
+    load: &'a mut Load<'b>,
+    rows: &'a [u32],
+}
+
+#[async_trait]
+impl Pieces for Refused<'_, '_> {
+    async fn execute(&mut self, sql: &str) -> Result<()> {
+        self.load.execute(sql).await.map(drop)
+    }
+
+    async fn try_piece(&mut self, piece: Range<usize>) -> Result<Option<Refusal>> {
+        Ok(self.load.try_send(&self.rows[piece]).await?.as_ref().map(Load::refusal))
+    }
+
+    async fn write_again(&mut self, pieces: &[Range<usize>]) -> Result<()> {
+        let rows: Vec<_> = pieces.iter().flat_map(|piece| &self.rows[piece.clone()]).copied().collect();
+        self.load.send(&rows).await.map_err(|error| self.load.session.failure(&error))
+    }
+
+    fn blame(&mut self, row: usize, reason: String) {
+        self.load.faults.add(self.rows[row], reason);
+    }
+
+    fn is_past_limit(&self, row: usize) -> bool {
+        self.rows[row] >= self.load.faults.horizon()
     }
 }
 

@@ -9,13 +9,13 @@ use super::{
     options::Verb,
     order::Keys,
     plan::Plan,
-    statement::{Builder, CHECK_DEFERRED},
+    statement::Builder,
     table::Table,
 };
 use crate::postgres::{
     error,
     ledger::of_no_row,
-    session::Session,
+    session::{CHECK_DEFERRED, Session},
     syntax::identifier,
     tasklet::datum::{self, Datum},
 };

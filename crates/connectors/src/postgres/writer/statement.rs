@@ -8,6 +8,7 @@ use super::{
     table::{Attribute, Table},
 };
 use crate::postgres::{
+    session::CHECK_DEFERRED,
     syntax::{identifier, literal},
     tasklet::datum::wide,
 };
@@ -17,7 +18,6 @@ pub const GIVEN: &str = "batchline_given";
 const STORED: &str = "batchline_stored";
 /// Counts from 1 among the rows that were sent.
 const ROW: &str = "batchline_row";
-pub const CHECK_DEFERRED: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
 
 /// Whichever comes last gives the numbers of the rows that matched nothing.
 pub struct Sql {

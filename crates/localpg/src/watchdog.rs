@@ -1,3 +1,5 @@
+//! Cleaning up after tests, however their process ends. These panic when they cannot be set up.
+
 use std::{
     ffi::OsStr,
     os::unix::process::CommandExt,
@@ -5,8 +7,13 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+/// The fifth line of that file names the folder of the server's socket, if it has one.
+const KILL_POSTGRES: &str = r#"pid="$1/data/postmaster.pid"; sockets="$(sed -n 5p "$pid")"
+    kill -s QUIT "$(head -n 1 "$pid")" && for _ in $(seq 500); do [ -e "$pid" ] || break; sleep 0.02; done
+    rmdir "$sockets""#;
+
 /// Runs a shell script when dropped, or when this process dies: either closes the pipe that it waits on.
-pub(crate) struct Watchdog(Child);
+pub struct Watchdog(Child);
 
 impl Watchdog {
     pub fn new(script: &str, arguments: &[&OsStr]) -> Self {
@@ -29,14 +36,25 @@ impl Drop for Watchdog {
 }
 
 /// A temporary folder that is removed even if it sits in a static or the process is killed.
-pub(crate) struct Folder {
+pub struct Folder {
     path: PathBuf,
     _remover: Watchdog,
+}
+
+impl Default for Folder {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Folder {
     pub fn new() -> Self {
         Self::with_last_act(":")
+    }
+
+    /// For a [`crate::Cluster`], whose server is killed first.
+    pub fn for_postgres() -> Self {
+        Self::with_last_act(KILL_POSTGRES)
     }
 
     /// `script` runs just before the removal, with the folder as `$1`.
