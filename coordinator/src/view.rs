@@ -106,7 +106,7 @@ fn describe_step(name: &str, step: Option<&StepExecution>, checked: Option<&Term
         name: name.to_owned(),
         status: StepStatus::NotStarted.to_string(),
         target: terms.map(|terms| terms.target.clone()),
-        guarantee: terms.map(|terms| terms.guarantee().to_owned()),
+        guarantee: terms.map(|terms| terms.guarantee()),
         ..proto::Step::default()
     };
     let Some(step) = step else { return planned };

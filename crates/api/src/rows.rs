@@ -38,6 +38,11 @@ pub trait Processor: Send + Sync {
     fn chunk_rows(&self) -> u32 {
         u32::MAX
     }
+
+    /// Whether it hands rows to another program, so that the step's guarantee must warn of repeats.
+    fn runs_command(&self) -> bool {
+        false
+    }
 }
 
 fn arrow_failure(error: ArrowError) -> Failure {

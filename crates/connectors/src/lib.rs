@@ -1,5 +1,6 @@
 //! The built-in readers, writers and tasklets, on the same traits that users get.
 
+pub mod command;
 pub mod csv;
 pub mod discard;
 pub mod files;
@@ -29,6 +30,9 @@ pub fn register(registry: &mut Registry) {
     registry.readers.insert::<postgres::ReaderOptions>("postgres", postgres::reader);
     registry.readers.insert::<range::Options>("range", range::reader);
     registry.readers.insert::<String>("stage", stage::reader);
+    registry
+        .processors
+        .insert::<schema::Either<String, command::ProcessorOptions>>("command", command::processor);
     registry.processors.insert::<http::ProcessorOptions>("http", http::processor);
     registry.processors.insert::<postgres::LookupOptions>("lookup", postgres::lookup);
     registry.writers.insert::<output::csv::Options>("csv", output::csv::writer);
@@ -41,6 +45,7 @@ pub fn register(registry: &mut Registry) {
     registry.writers.insert::<postgres::WriterOptions>("postgres", postgres::writer);
     registry.writers.insert::<discard::Discard>("discard", discard::writer);
     registry.writers.insert::<String>("stage", stage::writer);
+    registry.tasklets.insert::<schema::Either<String, command::TaskletOptions>>("command", command::tasklet);
     registry.tasklets.insert::<postgres::TaskletOptions>("sql", postgres::tasklet);
     registry.tasklets.insert::<http::TaskletOptions>("http", http::tasklet);
     registry.tasklets.insert::<files::TaskletOptions>("files", files::tasklet);
@@ -52,4 +57,5 @@ pub fn offer_resources(resources: &mut Resources) {
     resources.offer::<mongodb::Store>();
     resources.offer::<files::Folder>();
     resources.offer::<http::Server>();
+    resources.offer::<command::Program>();
 }

@@ -128,12 +128,15 @@ pub struct Terms {
     pub chunk_rows: u32,
     /// Filled in by the engine.
     pub uses: Uses,
+    /// The rows pass through a command, which no transaction covers. Filled in by the engine.
+    #[serde(default)]
+    pub runs_command: bool,
 }
 
 impl Terms {
     pub fn once(target: impl Into<String>) -> Terms {
         let (target, uses) = (target.into(), Uses::default());
-        Terms { target, once: true, ordered: false, appends: true, chunk_rows: 50_000, uses }
+        Terms { target, once: true, ordered: false, appends: true, chunk_rows: 50_000, uses, runs_command: false }
     }
 
     /// For a step that writes to both.
@@ -145,17 +148,18 @@ impl Terms {
             ordered: self.ordered || other.ordered,
             appends: self.appends || other.appends,
             chunk_rows: self.chunk_rows.min(other.chunk_rows),
-            uses: self.uses,
+            ..self
         }
     }
 
-    pub fn guarantee(&self) -> &'static str {
-        match (self.once, self.ordered) {
+    pub fn guarantee(&self) -> String {
+        let written = match (self.once, self.ordered) {
             (true, false) => "exactly once",
             (true, true) => "exactly once, in input order",
             (false, false) => "at least once",
             (false, true) => "at least once, in input order",
-        }
+        };
+        [written, if self.runs_command { "; its command may see a row more than once" } else { "" }].concat()
     }
 }
 

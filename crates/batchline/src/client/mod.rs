@@ -5,6 +5,7 @@ mod follow;
 mod json;
 pub mod launch;
 mod limit;
+pub mod log;
 mod progress;
 mod rejects;
 pub mod session;
@@ -24,6 +25,7 @@ use crate::{
 };
 
 pub async fn run(command: ClientCommand, registry: Registry, json: bool) -> Result<Exit> {
+    log::start();
     let mut session = None;
     let ended = carry_out(command, &mut session, registry, json).await;
     if let Some(session) = session {

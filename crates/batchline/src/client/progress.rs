@@ -10,7 +10,7 @@ use batchline_model::StepStatus;
 use batchline_proto::{Execution, Step};
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
-use super::{show, tell};
+use super::{log, show, tell};
 
 const LINE_EVERY: Duration = Duration::from_secs(2);
 const BAR: &str = "{prefix:.bold} {wide_bar:.green/dim} {human_pos} rows, {rate}, {eta} left";
@@ -35,7 +35,7 @@ struct Running {
 
 impl Progress {
     pub fn new(repository: &str) -> Progress {
-        Progress { repository: repository.to_owned(), bars: MultiProgress::new(), state: RefCell::default() }
+        Progress { repository: repository.to_owned(), bars: log::BARS.clone(), state: RefCell::default() }
     }
 
     pub fn say(&self, line: &str) {

@@ -5,6 +5,7 @@ mod calls;
 mod chaos;
 mod checking;
 mod cluster;
+mod command;
 mod compressed;
 mod crashes;
 mod documents;

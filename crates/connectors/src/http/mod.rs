@@ -23,6 +23,7 @@ pub use processor::processor;
 pub(crate) use reader::Options as ReaderOptions;
 pub use reader::reader;
 pub use route::Route;
+pub(crate) use secrets::Secrets;
 pub use server::Server;
 pub(crate) use tasklet::Options as TaskletOptions;
 pub use tasklet::tasklet;

@@ -10,7 +10,7 @@ const LENGTH_MIN: usize = 4;
 const CUT_SHORT: &str = "\"...";
 
 #[derive(Default)]
-pub(super) struct Secrets(Vec<String>);
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Takes each word too, since a server names the token of `Bearer TOKEN` alone.

@@ -1,11 +1,8 @@
 //! The `http` tasklet, which makes one request and may hand on values from the reply.
 
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, StringArray};
 use batchline_api::{
-    Column, Cx, Failure, Fold, Json, Key, Located, Node, Progress, Receipt, Result, Rows, Setup, Tally,
-    Target, Tasklet, Terms, Total, Value, Zone, async_trait, convert, to_json, type_of,
+    Cx, Failure, Json, Key, Located, Node, Progress, Receipt, Result, Setup, Tally, Target, Tasklet, Terms,
+    Total, Zone, async_trait, to_json,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -17,11 +14,8 @@ use super::{
     body::Body,
     send::{Method, idempotency_key},
 };
-use crate::json::{Columns, Decoder};
+use crate::json::{Columns, Decoder, check_handed_on, hand_on};
 use crate::schema;
-
-/// What is handed on travels with every later task.
-const VALUE_BYTES_MAX: usize = 64 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -59,12 +53,7 @@ pub fn tasklet(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Tasklet>> {
     if let Some(body) = body.as_ref().filter(|_| method == Method::Get) {
         return Err(Failure::invalid("a GET has no body").on_line(body.line).advise("use `query`, or POST"));
     }
-    let is_taken = |name: &&Node| name.text().is_some_and(|name| Tally::NAMES.contains(&name));
-    if let Some(name) = set.iter().flat_map(Node::entries).map(|(name, _)| name).find(is_taken) {
-        return Err(Failure::invalid(format!("every step already hands on `{}`", name.read::<String>()?))
-            .on_line(name.line)
-            .advise("give this value another name"));
-    }
+    check_handed_on(set.as_ref())?;
     Ok(Box::new(OneCall {
         route: Route::parse(path.as_ref(), &query, setup)?,
         method,
@@ -78,26 +67,8 @@ impl OneCall {
     fn values(&self, reply: &Reply, zone: &Zone) -> Result<IndexMap<String, Total>> {
         let Some(set) = &self.set else { return Ok(IndexMap::new()) };
         let texts = self.caller.pick(reply, &mut Decoder::new(set, 0, 0))?;
-        let arrays = texts.into_iter().map(|text| Arc::new(StringArray::from(vec![text])) as ArrayRef);
-        let row = Rows::from_columns(vec![0].into(), set.schema().fields().iter().cloned().zip(arrays))?;
-        let mut typed = set.decode(row, zone)?;
-        if let Some(bad) = typed.bad.pop() {
-            return Err(Failure::row(self.caller.hide_in(bad).reason));
-        }
-        let totals = typed.rows.columns().map(|(field, array)| {
-            let (name, ty) = (field.name(), type_of(&field)?);
-            let texts = convert::to_text(&Column { ty, array }, zone).array;
-            let value = match texts.iter().next().flatten() {
-                None => Value::null(ty),
-                Some(text) if text.len() > VALUE_BYTES_MAX => {
-                    return Err(Failure::row(format!("`{name}` is longer than {}KB", VALUE_BYTES_MAX >> 10)));
-                }
-                Some(text) => Value::parse(text, ty, zone)
-                    .map_err(|misfit| Failure::row(format!("`{name}` {}", misfit.describe(ty))))?,
-            };
-            Ok((name.clone(), Total { fold: Fold::Last, value }))
-        });
-        totals.collect()
+        hand_on(set, texts, zone)
+            .map_err(|failure| Failure { message: self.caller.server().hide(&failure.message), ..failure })
     }
 }
 

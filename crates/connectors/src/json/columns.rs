@@ -107,6 +107,16 @@ impl Columns {
         Ok(Columns { declared: declared.collect::<Result<_>>()?, closed: true })
     }
 
+    /// Takes nothing from a record.
+    pub fn none() -> Columns {
+        Columns { closed: true, ..Columns::default() }
+    }
+
+    /// The keys of a record that the columns take, or reach into.
+    pub fn keys(&self) -> Vec<String> {
+        self.declared.values().filter_map(|it| it.at.steps.first().cloned()).collect()
+    }
+
     /// Whether the job names the columns. If not, they depend on the records.
     pub fn are_declared(&self) -> bool {
         self.closed

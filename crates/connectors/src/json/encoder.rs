@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use arrow_array::{Array, StringArray};
 use arrow_schema::Field;
-use batchline_api::{Column, Result, Rows, Type, Value, Zone, convert, type_of};
+use batchline_api::{Column, Result, Rows, Type, Value, Values, Zone, convert, type_of};
 
 use super::{
     columns::JSON_KEY,
@@ -124,6 +124,18 @@ impl Encoder {
 pub fn write_value(out: &mut String, value: &Value) {
     // Only a column of JSON can fail.
     let _ = Form::of(value.ty).write(out, value.text.as_deref());
+}
+
+/// Appends an object with a key for each value.
+pub fn write_values(out: &mut String, values: &Values) {
+    out.push('{');
+    for (index, (name, value)) in values.iter().enumerate() {
+        out.push_str(if index == 0 { "" } else { "," });
+        write_string(out, name);
+        out.push(':');
+        write_value(out, value);
+    }
+    out.push('}');
 }
 
 pub fn write_string(out: &mut String, mut text: &str) {

@@ -273,6 +273,28 @@ pub fn elements(array: &str) -> Result<Vec<&str>, String> {
     Ok(elements)
 }
 
+/// A key, and the text of its value.
+pub type Member<'a> = (Cow<'a, str>, &'a str);
+
+/// The members of an object, in order.
+pub fn members(object: &str) -> Result<Vec<Member<'_>>, String> {
+    let (mut scanner, mut members) = (Scanner::new(object), Vec::with_capacity(16));
+    if scanner.peek() != b'{' {
+        return Err(format!("{} is not an object", quote(object)));
+    }
+    let mut walk = || {
+        let mut more = scanner.open(b'}')?;
+        while more {
+            let key = scanner.key()?;
+            members.push((if scanner.escaped { unescaped(key)? } else { key.into() }, scanner.value()?));
+            more = scanner.more(b'}')?;
+        }
+        scanner.end()
+    };
+    walk().map_err(|reason| *reason)?;
+    Ok(members)
+}
+
 /// What a text column holds for a value: nothing for null, a string's content, and otherwise its JSON.
 pub fn text_of(value: &str) -> Result<Option<Cow<'_, str>>, String> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {

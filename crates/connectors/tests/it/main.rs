@@ -1,3 +1,4 @@
+mod command;
 mod csv;
 mod files;
 mod http;
