@@ -18,11 +18,12 @@ pub struct Context {
     pub(crate) origin: Option<u32>,
     /// The origins of the rows that a writer is given.
     pub(crate) piece: Option<UInt32Array>,
+    pub(crate) partition: Option<Arc<str>>,
 }
 
 impl Context {
     pub(crate) fn new(cx: &Cx) -> Context {
-        Context { cx: Arc::new(cx.clone()), origin: None, piece: None }
+        Context { cx: Arc::new(cx.clone()), origin: None, piece: None, partition: None }
     }
 
     /// A parameter, such as `day`, or what an earlier step handed on, such as `load.written`.
@@ -33,6 +34,11 @@ impl Context {
         let value = self.cx.scope.value(name)?;
         Ok(typed::decode_value(&value, &self.cx.scope.zone)
             .map_err(|reason| Failure::fatal(format!("`{name}`: {reason}")))?)
+    }
+
+    /// When a reader opens, which of its [partitions](crate::Reader::partitions) to read, if it names any.
+    pub fn partition(&self) -> Option<&str> {
+        self.partition.as_deref()
     }
 
     /// The job's `timezone`.

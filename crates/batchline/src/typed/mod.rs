@@ -1,18 +1,22 @@
-//! Rows as serde types.
+//! Rows as serde types, and the processors and readers that users write with them.
 
-use batchline_api::{BadRow, Cx, Failure, Result, Rows, Sifted, Value, Zone};
-use serde::{Serialize, de::DeserializeOwned};
+mod cells;
+mod decode;
+mod encode;
+mod form;
+mod halving;
+mod json;
+mod layout;
+mod problem;
+mod processor;
+mod reader;
+mod sample;
+mod source;
+#[cfg(test)]
+mod tests;
 
-/// Each row that fits `T` with its origin, and the others. Fails, even with no rows, if a column is missing.
-pub(crate) fn decode<T: DeserializeOwned>(_cx: &Cx, _rows: &Rows) -> Result<(Vec<(u32, T)>, Vec<BadRow>)> {
-    Err(Failure::fatal("typed rows are not ready"))
-}
-
-/// The columns are those of `T`, even with no items.
-pub(crate) fn encode<T: Serialize + DeserializeOwned>(_cx: &Cx, _items: &[(u32, T)]) -> Result<Sifted> {
-    Err(Failure::fatal("typed rows are not ready"))
-}
-
-pub(crate) fn decode_value<T: DeserializeOwned>(_value: &Value, _zone: &Zone) -> Result<T, String> {
-    Err("typed rows are not ready".to_owned())
-}
+pub(crate) use self::decode::{decode, decode_value};
+pub use self::{
+    processor::Processed,
+    reader::{AsyncReader, Reader},
+};
