@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from bench import calls, copies, data, limits
+from bench import calls, command, copies, data, limits
 from bench.data import require
 from bench.stage import Stage
 from scripts.servers import ROOT, Servers, tidy_exit
@@ -137,6 +137,7 @@ DRILLS: dict[str, Callable[[Stage], None]] = {
     "limits": limits.hold,
     "enrich": calls.enrich,
     "shapes": calls.shapes,
+    "command": command.against_script,
     "rolling": rolling,
     "recovery": recovery,
     "overtake": overtake,
