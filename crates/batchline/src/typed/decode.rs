@@ -23,8 +23,11 @@ use super::{
 };
 use crate::error::guarded;
 
-/// Each row that fits `T` with its origin, and the others. Fails, even with no rows, if a column is missing.
-pub fn decode<T: DeserializeOwned>(cx: &Cx, rows: &Rows) -> Result<(Vec<(u32, T)>, Vec<BadRow>)> {
+/// Each row that fits with its origin, and the others.
+type Decoded<T> = (Vec<(u32, T)>, Vec<BadRow>);
+
+/// Fails, even with no rows, if a column is missing.
+pub fn decode<T: DeserializeOwned>(cx: &Cx, rows: &Rows) -> Result<Decoded<T>> {
     let decoder = Decoder::<T>::new(rows, &cx.scope.zone)?;
     let (mut items, mut bad) = (Vec::with_capacity(rows.len()), Vec::new());
     for (index, &origin) in rows.origin.values().iter().enumerate() {
