@@ -8,6 +8,9 @@ use serde::{Serialize, de::DeserializeOwned};
 /// State and values travel with every later task.
 const BYTES_MAX: usize = 64 << 10;
 
+/// The name of a type and a text, which are checked when the call has returned, or why there are none.
+type Given = Result<(String, Option<String>), String>;
+
 /// What one call of a tasklet has done, and whether another is to follow.
 #[derive(Debug)]
 #[must_use]
@@ -16,8 +19,7 @@ pub struct Outcome<State = ()> {
     after: Duration,
     waiting: Option<String>,
     changed: u64,
-    /// Each with the name of its type and its text, which are checked when the call has returned.
-    values: Vec<(String, Result<(String, Option<String>), String>)>,
+    values: Vec<(String, Given)>,
 }
 
 impl<State> Outcome<State> {

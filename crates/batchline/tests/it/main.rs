@@ -16,6 +16,7 @@ mod limits;
 mod loading;
 mod manual;
 mod operation;
+mod own;
 mod paging;
 mod private_postgres;
 mod records;
