@@ -6,7 +6,7 @@ sources = $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.$(
 # These targets use private servers, whatever the environment names.
 unexport $(filter BATCHLINE_%,$(.VARIABLES))
 
-.PHONY: help demo test chaos lint cluster release bench drills
+.PHONY: help demo test chaos lint cluster release bench drills package
 
 help:
 	@echo 'make demo     run a small job on a private Postgres and show its rows'
@@ -16,6 +16,7 @@ help:
 	@echo 'make lint     check formatting, lints and types'
 	@echo 'make bench    race Spring Batch and the database alone (for options: make bench ARGS=--help)'
 	@echo 'make drills   measure memory, recovery times, load on a database, and the cost of many jobs and chunks'
+	@echo 'make package  install the last commit from git and from its packaged crates, and build a crate on it'
 
 demo:
 	cargo build --locked -p batchline
@@ -23,7 +24,7 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres pgbouncer rabbitmq python 'mongod?' 'weed?' -- cargo test --workspace --locked
+	$(WITH) postgres pgbouncer rabbitmq python jq 'mongod?' 'weed?' 'grpcurl?' -- cargo test --workspace --locked
 
 chaos: SEED = 1
 chaos: RUNS = 20
@@ -52,10 +53,14 @@ cluster:
 
 release:
 	cargo build --locked --release -p batchline -p batchline-localpg -p batchline-connectors -p batchline-testkit \
-		--bins --example serve --example mongo_floor --example steady_api
+		--bins --example serve --example mongo_floor --example steady_api --example typed_load
 
 bench: release $(VENV)/installed
 	$(WITH) postgres rabbitmq python java 'mongod?' -- $(VENV)/bin/python -m bench --built "$(TARGET)/release" $(ARGS)
 
 drills: release $(VENV)/installed
 	$(WITH) postgres rabbitmq python 'mongod?' -- $(VENV)/bin/python -m bench.drills --built "$(TARGET)/release" $(ARGS)
+
+package:
+	cargo build --locked -p batchline-localpg --example serve
+	$(WITH) postgres rabbitmq python -- python3 -m scripts.package "$(TARGET)/debug"

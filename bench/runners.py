@@ -35,7 +35,7 @@ class Track:
     def __init__(
         self, servers: Servers, binary: Path, runners: Sequence[str], workloads: Sequence[Workload]
     ) -> None:
-        self.binary = binary
+        self.binary, self.examples = binary, servers.built / "examples"
         self.postgres = servers.postgres(data.SETTINGS)
         self.broker = servers.broker()
         self.destinations: dict[str, Destination] = {
@@ -55,6 +55,8 @@ class Track:
             data.CACHE.mkdir(parents=True, exist_ok=True)
             for service in servers.batchline(binary, self.postgres, self.broker, self.config, self.port):
                 self.pids[service.name] = service.process.pid
+            for program in {workload.program for workload in workloads if workload.program}:
+                servers.workers(self.examples / program, self.broker, self.config, self.port, program)
 
     def prepare(self, workload: Workload, payments: Path) -> None:
         formats.make(payments, workload.ending)
@@ -85,13 +87,14 @@ class Track:
 
     def batchline(self, verb: str, workload: Workload, payments: Path) -> Sample:
         job = data.HERE / f"jobs/{workload.name}.yaml"
-        command = [str(self.binary), verb, str(job), "--again"]
+        binary = self.examples / workload.program if workload.program else self.binary
+        command = [str(binary), verb, str(job), "--again"]
         if workload.source == "file":
             command += ["-p", f"input={payments.stem}"]
         meters = {}
         if verb == "submit":
             command += ["--coordinator", f"http://127.0.0.1:{self.port}"]
-            meters = {name: Meter(pid) for name, pid in self.pids.items()}
+            meters = {name: Meter(pid) for name, pid in self.pids.items() if not workload.program}
         else:
             command += ["--database-url", self.postgres.url, "--config", str(self.config)]
         began = time.perf_counter()

@@ -55,6 +55,8 @@ class Workload:
     # What fills the emptied table before each run.
     preload: tuple[str, ...] = ()
     peer_uses_broker: bool = False
+    # The cargo example that holds its own components. Its steps name a pool of the same name.
+    program: str | None = None
 
 
 def load_as(name: str, ending: str) -> Workload:
@@ -75,6 +77,7 @@ WORKLOADS = {
         load_as("parquet", ".parquet"),
         load_as("gzip", ".csv.gz"),
         load_as("fixed", ".txt"),
+        Workload("typed", 2_000_000, targets=(within(1.3, CSV),), goals=(), program="typed_load"),
         Workload(
             "copy",
             2_000_000,

@@ -137,11 +137,16 @@ class Servers(ExitStack):
             ],
         )
         coordinator.wait_for_log("coordinator.started")
-        command = [str(binary), "worker", "--coordinator", f"http://127.0.0.1:{port}", *shared]
-        workers = [self.start(f"worker-{number}", command) for number in (1, 2)]
+        return [coordinator, *self.workers(binary, broker, config, port, "default")]
+
+    def workers(self, binary: Path, broker: Broker, config: Path, port: int, pool: str) -> list[Service]:
+        command = [str(binary), "worker", "--coordinator", f"http://127.0.0.1:{port}", "--pool", pool]
+        command += ["--amqp-url", broker.url, "--config", str(config)]
+        suffix = "" if pool == "default" else f"-{pool}"
+        workers = [self.start(f"worker-{number}{suffix}", command) for number in (1, 2)]
         for worker in workers:
             worker.wait_for_log("worker.started")
-        return [coordinator, *workers]
+        return workers
 
     def start(self, name: str, command: Sequence[str]) -> Service:
         log = self.folder / f"{name}.log"

@@ -2,8 +2,8 @@
 # with.sh TOOL... -- COMMAND...: installs whichever tools are missing, then runs the command.
 #
 # Tools come from Debian's packages. Without root or sudo they are unpacked under target/tools and used from there.
-# Debian has no mongod and no weed (SeaweedFS, an S3 server), which come from conda-forge.
-# `mongod?` and `weed?` go on without them, except in CI.
+# What Debian lacks, such as mongod and weed (SeaweedFS, an S3 server), comes from conda-forge.
+# With a `?` after such a tool's name, the command goes on without it, except in CI.
 set -eu
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
@@ -21,7 +21,7 @@ lacking() {
     pgbouncer) has pgbouncer || exists /usr/sbin/pgbouncer || echo pgbouncer ;;
     python) has python3 || echo python3 ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
-    shellcheck) has shellcheck || echo shellcheck ;;
+    shellcheck | jq) has "$1" || echo "$1" ;;
     java)
         has javac || echo default-jdk-headless
         has mvn || echo maven
@@ -125,6 +125,7 @@ while [ "$1" != -- ]; do
     case $1 in
     mongod | 'mongod?') want_from_conda "$1" mongodb MONGODB NO_MONGOD ;;
     weed | 'weed?') want_from_conda "$1" seaweedfs S3 NO_WEED ;;
+    grpcurl | 'grpcurl?') want_from_conda "$1" grpcurl GRPCURL NO_GRPCURL ;;
     *)
         lacks=$(lacking "$1")
         for package in $lacks; do

@@ -3,6 +3,7 @@ params:
   input: { type: text }
 steps:
   - name: load
+    pool: typed_load
     read:
       csv: { path: "{input}.csv" }
     process:

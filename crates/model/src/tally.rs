@@ -136,7 +136,15 @@ pub struct Terms {
 impl Terms {
     pub fn once(target: impl Into<String>) -> Terms {
         let (target, uses) = (target.into(), Uses::default());
-        Terms { target, once: true, ordered: false, appends: true, chunk_rows: 50_000, uses, runs_command: false }
+        Terms {
+            target,
+            once: true,
+            ordered: false,
+            appends: true,
+            chunk_rows: 50_000,
+            uses,
+            runs_command: false,
+        }
     }
 
     /// For a step that writes to both.

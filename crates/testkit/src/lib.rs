@@ -25,7 +25,7 @@ pub use tap::{Caught, Tap, Verdict};
 pub use wait::{DEADLINE, eventually};
 
 /// Whether `scripts/with.sh` went on without a program. If so, it says which test is passed over.
-fn is_missing(program: &str) -> bool {
+pub fn is_missing(program: &str) -> bool {
     use std::io::Write;
 
     let missing = std::env::var_os(format!("NO_{}", program.to_uppercase())).is_some();

@@ -153,3 +153,11 @@ fn postgres_digits(shortest: &str, value: f64, is_real: bool) -> Option<String> 
         [rounded(places), shortest.to_owned()].into_iter().chain((places + 1..17).map(rounded));
     candidates.find(is_inside).filter(|digits| digits != shortest)
 }
+
+/// Whether the text is a `numeric` as it stands: digits, with perhaps a minus and a point.
+pub fn is_plain(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let mut parts = digits.splitn(2, |&byte| byte == b'.');
+    digits.len() <= NUMERIC_DIGITS_MAX
+        && parts.all(|part| !part.is_empty() && part.iter().all(u8::is_ascii_digit))
+}

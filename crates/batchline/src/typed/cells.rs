@@ -36,16 +36,10 @@ enum Values {
 /// As [`convert::from_text`], but plain digits, which are the usual case, are a `numeric` as they stand.
 pub fn parse(texts: &StringArray, ty: Type, zone: &Zone, spelling: Option<&Spelling>) -> Converted<ArrayRef> {
     let may_stand = ty == Type::Numeric && spelling.is_none_or(|spelling| spelling.trusts_strict(ty));
-    if may_stand && texts.iter().flatten().all(is_plain_number) {
+    if may_stand && texts.iter().flatten().all(number::is_plain) {
         return Converted { array: Arc::new(texts.clone()), misfits: Vec::new() };
     }
     convert::from_text(texts, ty, zone, spelling)
-}
-
-fn is_plain_number(text: &str) -> bool {
-    let are_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    text.len() <= number::NUMERIC_DIGITS_MAX
-        && text.strip_prefix('-').unwrap_or(text).splitn(2, '.').all(are_digits)
 }
 
 /// Goes through text, whose parsers refuse what they would have to cut off.

@@ -18,6 +18,7 @@ mod manual;
 mod operation;
 mod own;
 mod paging;
+mod pools;
 mod private_postgres;
 mod records;
 mod rows;

@@ -22,7 +22,7 @@ use batchline_api::{
     },
 };
 
-use super::{form::Form, literal, numeric, plan::Mapping};
+use super::{form::Form, literal, plan::Mapping};
 
 const WHOLE: Type = Type::Decimal { precision: DECIMAL_DIGITS_MAX, scale: 0 };
 
@@ -63,7 +63,10 @@ impl Cells {
     fn parse(&mut self, ty: Type, zone: &Zone, spelling: Option<&Spelling>) {
         let texts = self.column.array.as_string::<i32>();
         let trusted = spelling.is_none_or(|spelling| spelling.trusts_strict(ty));
-        if ty == Type::Numeric && trusted && texts.iter().flatten().all(numeric::is_plain) {
+        if ty == Type::Numeric
+            && trusted
+            && texts.iter().flatten().all(batchline_api::values::number::is_plain)
+        {
             self.column.ty = ty;
             return;
         }

@@ -1,7 +1,7 @@
 //! The binary form of `numeric`: a header, then digits in base 10,000 that meet at the decimal point.
 //! The server strips zero digits from both ends.
 
-use batchline_api::values::number::{NUMERIC_DIGITS_MAX, write_decimal};
+use batchline_api::values::number::write_decimal;
 
 const BASE: u64 = 10_000;
 const NEGATIVE: u16 = 0x4000;
@@ -43,14 +43,6 @@ fn put_wide(out: &mut Vec<u8>, scaled: i128, scale: u8) {
     let mut text = String::new();
     write_decimal(&mut text, scaled, scale);
     put_plain(out, &text);
-}
-
-/// Whether [`put_plain`] can take the text as it stands.
-pub fn is_plain(text: &str) -> bool {
-    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-    let mut parts = digits.splitn(2, |&byte| byte == b'.');
-    digits.len() <= NUMERIC_DIGITS_MAX
-        && parts.all(|part| !part.is_empty() && part.iter().all(u8::is_ascii_digit))
 }
 
 /// Takes digits with perhaps a minus and a point, and no more of them than our parser lets through.

@@ -1,0 +1,71 @@
+//! Every example in the README and the manual is run, as it is printed but for its addresses.
+
+mod jobs;
+mod program;
+mod shell;
+mod world;
+
+use std::fs;
+
+use crate::support::project_file;
+
+struct Block {
+    /// As `docs/jobs.md:6`.
+    place: String,
+    language: String,
+    text: String,
+}
+
+fn pages() -> Vec<String> {
+    let names = fs::read_dir(project_file("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    let mut pages: Vec<_> = names.map(|name| format!("docs/{}", name.display())).collect();
+    pages.retain(|page| page.ends_with(".md"));
+    pages.push("README.md".to_owned());
+    pages.sort();
+    pages
+}
+
+fn all_blocks() -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for page in pages() {
+        let text = fs::read_to_string(project_file(&page)).unwrap();
+        let mut lines = (1..).zip(text.lines());
+        while let Some((number, fence)) = lines.find(|(_, line)| line.trim_start().starts_with("```")) {
+            let body = lines.by_ref().map(|(_, line)| line).take_while(|line| line.trim() != "```");
+            let body: Vec<_> = body.collect();
+            let margin = body.first().map_or(0, |line| line.len() - line.trim_start().len());
+            blocks.push(Block {
+                place: format!("{page}:{number}"),
+                language: fence.trim().trim_matches('`').to_owned(),
+                text: body.iter().map(|line| format!("{}\n", line.get(margin..).unwrap_or(""))).collect(),
+            });
+        }
+    }
+    blocks
+}
+
+fn blocks(language: &str) -> Vec<Block> {
+    all_blocks().into_iter().filter(|block| block.language == language).collect()
+}
+
+/// Python is run by the YAML beside it. The last three only show output.
+#[test]
+fn every_block_is_in_a_language_that_is_run() {
+    for Block { place, language, .. } in all_blocks() {
+        let language = language.split(',').next().unwrap();
+        let known = ["yaml", "sh", "sql", "python", "rust", "text", "json", "csv"];
+        assert!(known.contains(&language), "{place} is marked {language:?}");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    for page in pages() {
+        let (path, text) = (project_file(&page), fs::read_to_string(project_file(&page)).unwrap());
+        let prose: String = text.split('`').step_by(2).collect();
+        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for target in targets.filter(|target| !target.contains("://")) {
+            assert!(path.parent().unwrap().join(target).exists(), "{page} links to {target}");
+        }
+    }
+}
