@@ -4,4 +4,4 @@ resources:
     postgres: { url: "${SHOP_URL}" }
     limit: { rows: 20000/s, concurrency: 8 }
   inbox:
-    files: { root: /data/inbox }
+    files: { root: "${DATA}/inbox" }

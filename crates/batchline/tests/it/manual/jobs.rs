@@ -43,7 +43,10 @@ fn whole_job(text: &str) -> String {
     } else if is_tasklet {
         format!("steps:\n  - name: s\n{}", indent(text, "    "))
     } else {
-        let step = [unless("read", READ), text, unless("write", "write: { discard: {} }\n")].concat();
+        // The input has a column with the name of the parameter.
+        let process = if text.contains(":day") { unless("process", "process: [drop: day]\n") } else { "" };
+        let step =
+            [unless("read", READ), process, text, unless("write", "write: { discard: {} }\n")].concat();
         format!("steps:\n  - name: s\n{}", indent(&step, "    "))
     };
     format!("job: example\n{}{rest}", unless("params", PARAMS))

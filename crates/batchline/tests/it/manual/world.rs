@@ -64,7 +64,7 @@ impl World {
                         doc! { "status": "paid", "paid_at": DateTime::now(), "total": 10, "items": [1] };
                     mongo.connect(&name).await.collection("orders").insert_one(order).await.unwrap();
                 }
-                let index = doc! { "key": { "store_id": 1, "day": 1 }, "name": "key" };
+                let index = doc! { "key": { "store_id": 1, "day": 1 }, "name": "key", "unique": true };
                 let indexed = doc! { "createIndexes": "settlements", "indexes": [index] };
                 mongo.connect(&name).await.run_command(indexed).await.unwrap();
                 self.mongo_databases.push(name.clone());
@@ -75,7 +75,11 @@ impl World {
 
     /// Gives `command` the variables that the examples name.
     pub fn furnish(&self, command: &mut Command, text: &str) {
-        command.envs([("SHOP_URL", &*self.site.url), ("CRM_TOKEN", "token"), ("DATA", ".")]);
+        command.envs([
+            ("SHOP_URL", &*self.site.url),
+            ("CRM_TOKEN", "token"),
+            ("DATA", self.site.path("").to_str().unwrap()),
+        ]);
         if text.contains("mongodb") {
             command.env("MONGO_URL", Mongo::shared().url());
         }
@@ -96,6 +100,9 @@ impl World {
             command.args(["-p", &format!("{name}=2026-01-01")]);
         }
         self.furnish(&mut command, resources);
+        let wants_replicas = resources.contains("mongodb") && resources.contains("replica_lag");
+        let replicated = if wants_replicas { Some(Mongo::replica_set().await) } else { None };
+        command.envs(replicated.as_ref().map(|mongo| ("MONGO_URL", mongo.url())));
         Output::of(&Process::spawn(command)).await
     }
 }
