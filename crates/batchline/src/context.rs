@@ -19,11 +19,13 @@ pub struct Context {
     /// The origins of the rows that a writer is given.
     pub(crate) piece: Option<UInt32Array>,
     pub(crate) partition: Option<Arc<str>>,
+    /// Sets a processor's keys apart from those of the step's other components.
+    pub(crate) processor: Option<Arc<str>>,
 }
 
 impl Context {
     pub(crate) fn new(cx: &Cx) -> Context {
-        Context { cx: Arc::new(cx.clone()), origin: None, piece: None, partition: None }
+        Context { cx: Arc::new(cx.clone()), origin: None, piece: None, partition: None, processor: None }
     }
 
     /// A parameter, such as `day`, or what an earlier step handed on, such as `load.written`.
@@ -54,11 +56,12 @@ impl Context {
     /// Names the work in hand: the row in a processor, the rows in a writer, and otherwise the chunk or the tasklet's call.
     ///
     /// It is the same in every attempt and restart, so another system can use it to drop repeats.
+    /// Processors of different names get different keys for one row.
     pub fn idempotency_key(&self) -> Uuid {
-        self.cx.idempotency_key(
-            self.cx.chunk,
-            self.origin.into_iter().chain(self.piece()).map(|origin| self.cx.row_id(origin)),
-        )
+        let rows = self.origin.into_iter().chain(self.piece()).map(|origin| self.cx.row_id(origin));
+        // Far from the ids of rows, which a writer's keys are made of.
+        let name = self.processor.iter().flat_map(|name| name.bytes().map(|byte| u64::MAX - u64::from(byte)));
+        self.cx.idempotency_key(self.cx.chunk, name.chain(rows))
     }
 
     /// In a writer, a key for each of the rows in hand. Unlike [`Context::idempotency_key`], it stays the same

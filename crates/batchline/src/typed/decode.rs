@@ -152,8 +152,43 @@ fn check<T: DeserializeOwned>(shape: Shape, names: &[String], probed: &[Probed])
         Err(problem @ Problem::Duplicate(_)) => {
             Err(Failure::invalid(format!("{problem} of `{row}`")).advise("`drop` one of them first"))
         }
-        _ => Ok(()),
+        _ => check_spelling::<T>(shape, names, probed),
     }
+}
+
+/// An optional field with a slip in its name would be empty in every row, and nothing would say so.
+fn check_spelling<T: DeserializeOwned>(shape: Shape, names: &[String], probed: &[Probed]) -> Result<()> {
+    let Shape::Struct(fields) = shape else { return Ok(()) };
+    let is_given = |field: &str| {
+        let own_name = sample::probe::<T>(field).field;
+        own_name.is_some() && probed.iter().any(|column| column.field == own_name)
+    };
+    let unread: Vec<_> = names.iter().filter(|name| !fields.contains(&name.as_str())).collect();
+    for field in fields.iter().filter(|field| !names.iter().any(|name| name == *field)) {
+        if let Some(near) = unread.iter().find(|name| is_slip(field, name)).filter(|_| !is_given(field)) {
+            return Err(Failure::invalid(format!(
+                "there is no column `{field}`, so that field of `{}` would always be empty",
+                type_name::<T>()
+            ))
+            .advise(format!(
+                "did you mean `{near}`? If not, give that column a field too, or `drop` it first"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Alike but for case and punctuation, or for one letter of a long word. `line_1` and `line_2` are not.
+fn is_slip(field: &str, column: &str) -> bool {
+    const WORD_MIN: usize = 5;
+    let (field, column) = (field.to_lowercase(), column.to_lowercase());
+    let [ours, theirs] =
+        [&field, &column].map(|name| name.split(|it: char| !it.is_alphanumeric()).collect::<Vec<_>>());
+    let is_long_word = |word: &str| word.len() >= WORD_MIN && word.chars().all(char::is_alphabetic);
+    ours.concat() == theirs.concat()
+        || ours.iter().zip(&theirs).all(|(a, b)| a == b || is_long_word(a) && is_long_word(b))
+            && field.len().abs_diff(column.len()) <= 1
+            && strsim::osa_distance(&field, &column) == 1
 }
 
 /// One row, as a map from the names of its columns.

@@ -104,8 +104,9 @@ impl App {
         In: DeserializeOwned + 'static,
         Out: Processed,
     {
+        let label = Arc::<str>::from(name);
         offer(&mut self.registry.processors, name, move |options| {
-            Ok(Box::new(InTurn { process: make(options)?, row: PhantomData }))
+            Ok(Box::new(InTurn { name: label.clone(), process: make(options)?, row: PhantomData }))
         });
         self
     }
@@ -144,14 +145,21 @@ impl App {
         In: DeserializeOwned + Send + 'static,
         Call: Future<Output: Processed> + Send + 'static,
     {
+        let label = Arc::<str>::from(name);
         offer(&mut self.registry.processors, name, move |options| {
-            Ok(Box::new(Overlapped { process: make(options)?, at_once: at_once.max(1), row: PhantomData }))
+            Ok(Box::new(Overlapped {
+                name: label.clone(),
+                process: make(options)?,
+                at_once: at_once.max(1),
+                row: PhantomData,
+            }))
         });
         self
     }
 }
 
 struct InTurn<Process, In> {
+    name: Arc<str>,
     process: Process,
     row: PhantomData<fn(In)>,
 }
@@ -167,7 +175,7 @@ where
         // Blocking clients have a runtime of their own, which cannot run inside another.
         block_in_place(|| {
             let (decoder, mut outcomes) = (Decoder::new(&rows, &cx.scope.zone)?, Taken::new(cx)?);
-            let mut context = Context::new(cx);
+            let mut context = Context { processor: Some(self.name.clone()), ..Context::new(cx) };
             for (index, &origin) in rows.origin.values().iter().enumerate() {
                 context.origin = Some(origin);
                 let outcome = guarded(|| (self.process)(decoder.row(index)?, &context).into_result());
@@ -181,6 +189,7 @@ where
 }
 
 struct Overlapped<Process, In> {
+    name: Arc<str>,
     process: Process,
     at_once: u16,
     row: PhantomData<fn(In)>,
@@ -195,7 +204,8 @@ where
 {
     async fn process(&self, cx: &Cx, rows: Rows) -> Result<Sifted, Failure> {
         let (decoder, mut outcomes) = (&Decoder::new(&rows, &cx.scope.zone)?, Taken::new(cx)?);
-        let (context, origins) = (&Context::new(cx), rows.origin.values());
+        let context = &Context { processor: Some(self.name.clone()), ..Context::new(cx) };
+        let origins = rows.origin.values();
         let call = |index: usize| async move {
             let context = Context { origin: Some(origins[index]), ..context.clone() };
             let call = async {

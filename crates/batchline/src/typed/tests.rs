@@ -20,7 +20,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{decode, decode_value, encode::Encoder};
-use crate::{App, Context, Error, NoOptions, Reader, Result};
+use crate::{App, Context, Error, Mark, NoOptions, Reader, Result};
 
 fn cx() -> Cx {
     Cx { skip_limit: u64::MAX, ..Cx::detached(Scope::default()) }
@@ -164,6 +164,118 @@ fn a_missing_column_is_refused_with_no_rows() {
 }
 
 #[test]
+fn an_optional_field_that_nearly_names_a_column_is_refused() {
+    #[derive(Debug, Deserialize)]
+    #[expect(dead_code)]
+    struct Row {
+        #[serde(alias = "location")]
+        home_address: Option<String>,
+        #[serde(default)]
+        size_x: u8,
+        phone1: Option<String>,
+    }
+    let read = |names: &[&str]| {
+        decode::<Row>(&cx(), &texts(&names.iter().map(|name| (*name, &[][..])).collect::<Vec<_>>()))
+    };
+    for near in ["home_adress", "homeAddress", "Home Address", "locatoin", "SIZE_X"] {
+        let advice = read(&[near]).unwrap_err().advice.unwrap();
+        assert!(advice.starts_with(&format!("did you mean `{near}`?")), "{advice}");
+    }
+    read(&["size_y", "size", "phone2", "phone", "work_address"]).unwrap();
+    read(&["home_address", "locations"]).unwrap();
+    read(&["location", "home_adress"]).unwrap();
+}
+
+/// Does what the serde code of `jiff` and `bigdecimal` does. To turn that on would rebuild most dependencies.
+macro_rules! as_text {
+    ($($name:ident($inner:ty) $hint:ident $expecting:literal;)+) => {$(
+        #[derive(Debug, PartialEq)]
+        struct $name($inner);
+
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_str(&self.0)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                struct Text;
+                impl serde::de::Visitor<'_> for Text {
+                    type Value = $name;
+
+                    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                        f.write_str($expecting)
+                    }
+
+                    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<$name, E> {
+                        text.parse().map($name).map_err(E::custom)
+                    }
+                }
+                from.$hint(Text)
+            }
+        }
+    )+};
+}
+
+#[test]
+fn the_texts_of_jiff_and_bigdecimal_go_both_ways() {
+    as_text! {
+        Day(jiff::civil::Date) deserialize_str "a date string";
+        Time(jiff::civil::Time) deserialize_str "a time string";
+        Wall(jiff::civil::DateTime) deserialize_str "a datetime string";
+        Instant(jiff::Timestamp) deserialize_str "a timestamp string";
+        Big(bigdecimal::BigDecimal) deserialize_any "a number or formatted decimal string";
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Row {
+        day: Day,
+        time: Time,
+        wall: Wall,
+        instant: Instant,
+        big: Big,
+    }
+    let given = texts(&[
+        ("day", &["0001-01-01", "9999-12-31", "2026-03-01", "0044-03-15 BC"]),
+        ("time", &["00:00:00", "23:59:59.999999", "12:00:00", "12:00:00"]),
+        ("wall", &["2026-03-01 02:30:00.25"; 4]),
+        ("instant", &["2026-03-01 00:30:00+02"; 4]),
+        ("big", &["1e-20", "1e30", "-0.1234567890123456789012345678901234567890", "1"]),
+    ]);
+    let (items, bad) = decode::<Row>(&cx(), &given).unwrap();
+    assert_eq!(bad.iter().map(|row| row.origin).collect::<Vec<_>>(), [3], "{bad:?}");
+    let made = encode(&items.into_iter().map(|(_, item)| item).collect::<Vec<_>>());
+    let expected = [
+        "day date: 0001-01-01|9999-12-31|2026-03-01".to_owned(),
+        "time time: 00:00:00|23:59:59.999999|12:00:00".to_owned(),
+        format!("wall timestamp: {}", ["2026-03-01 02:30:00.25"; 3].join("|")),
+        format!("instant timestamptz: {}", ["2026-02-28 22:30:00+00"; 3].join("|")),
+        format!("big numeric: 0.{:020}|1{:030}|-0.1234567890123456789012345678901234567890", 1, 0),
+    ];
+    assert_eq!(shown(&made), expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn closures_that_use_the_question_mark_need_no_return_type() {
+    #[derive(Deserialize)]
+    struct Text {
+        n: String,
+    }
+    let apps = [
+        App::new().processor("it", |row: Text| Some(Number { n: row.n.parse().ok()? })),
+        App::new().processor("it", |row: Text| Ok(Some(Number { n: row.n.parse().or_row()? }))),
+        App::new().processor_with("it", |_: NoOptions| {
+            Ok(|row: Text, _: &Context| Ok(Some(Number { n: row.n.parse().or_row()? })))
+        }),
+        App::new()
+            .async_processor("it", 2, async |row: Text| Ok(Some(Number { n: row.n.parse().or_row()? }))),
+    ];
+    for app in apps {
+        assert_eq!(shown(&process(app, &cx()).await.unwrap().rows)[0], "n integer: 1|2|3|5");
+    }
+}
+
+#[test]
 fn flattened_fields_and_bound_values_are_read() {
     #[derive(Debug, Deserialize, PartialEq)]
     struct Row {
@@ -213,6 +325,29 @@ async fn a_processor_sets_filters_and_refuses_and_other_columns_go_on() {
         assert_eq!(rows.origin.values(), &[0, 4]);
         assert_eq!(bad.iter().map(|row| row.origin).collect::<Vec<_>>(), [2, 3]);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_processor_has_keys_of_its_own_in_every_attempt() {
+    #[derive(Serialize, Deserialize)]
+    struct Keyed {
+        key: Uuid,
+    }
+    let keyed = |context: &Context| Some(Keyed { key: context.idempotency_key() });
+    let app = App::new()
+        .processor_with("hold", move |_: NoOptions| Ok(move |_: Number, context: &Context| keyed(context)))
+        .async_processor_with("charge", 2, move |_: NoOptions| {
+            Ok(move |_: Number, context: Context| async move { keyed(&context) })
+        });
+    let (cx, setup) = (cx(), Setup { resources: &Resources::default(), known: None });
+    let mut keys = std::collections::BTreeSet::from([cx.idempotency_key(cx.chunk, [0])]);
+    for name in ["hold", "charge", "hold", "charge"] {
+        let component = Component { options: Node::parse(name).unwrap(), ..custom() };
+        let processor = app.registry.processor(&component, &setup).unwrap();
+        let rows = processor.process(&cx, texts(&[("n", &["1", "1"])])).await.unwrap().rows;
+        keys.extend(decode::<Keyed>(&cx, &rows).unwrap().0.into_iter().map(|(_, row)| row.key));
+    }
+    assert_eq!(keys.len(), 5, "one for the writer's first row, and two for each processor");
 }
 
 #[tokio::test(flavor = "multi_thread")]
