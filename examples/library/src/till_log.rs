@@ -23,7 +23,8 @@ impl Reader for TillLog {
         let path: String = cx.value("log")?;
         let mut file =
             File::open(&path).map_err(|error| Error::fatal(format!("cannot open {path}: {error}")))?;
-        let offset = file.seek(SeekFrom::Start(from.unwrap_or(0)))?;
+        let offset = from.map_or(Ok(0), |offset| file.seek(SeekFrom::Start(offset)))?;
+        tracing::info!("reading the till log from byte {offset}");
         Ok(TillLog { file: BufReader::new(file), offset })
     }
 

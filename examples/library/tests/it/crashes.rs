@@ -1,7 +1,7 @@
 //! Batchline's own test of this program, which a crate of yours does not need: whenever a process is killed,
 //! each sale is credited once and each voucher is paid for once.
 
-use std::{fmt::Write, process::Command};
+use std::{fmt::Write, fs, io::Write as _, process::Command};
 
 use batchline::testing::Sandbox;
 use batchline_testkit::{DEADLINE, Process, Rabbit, free_port};
@@ -71,16 +71,57 @@ async fn a_killed_run_resumes() {
     }
 }
 
+/// Gives the coordinator, the client that has submitted the job, and the arguments for a worker.
+async fn submit(sandbox: &Sandbox) -> (Process, Process, String) {
+    let (broker, port) = (Rabbit::shared().vhost(), free_port());
+    let coordinator =
+        loyalty(sandbox, &format!("coordinator --amqp-url {broker} --listen 127.0.0.1:{port}"), "");
+    coordinator.wait_for_log("coordinator.started").await;
+    let cluster = format!("--coordinator http://127.0.0.1:{port}");
+    let submit = loyalty(sandbox, &format!("submit job.yaml {cluster}"), "");
+    (coordinator, submit, format!("worker {cluster} --amqp-url {broker} --slots 1"))
+}
+
+#[tokio::test]
+async fn a_reader_that_is_killed_within_a_chunk_goes_on_from_its_checkpoint() {
+    const LINE_BYTES: usize = "m0 spent 100\n".len();
+    let sandbox = sandbox().await.with_resources(&["shop"], &[]);
+    let path = log_path(&sandbox);
+    let log = fs::read(&path).unwrap();
+    // A pipe that stays open holds the reader in the middle of its third chunk.
+    fs::remove_file(&path).unwrap();
+    assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let mut pipe = fs::File::options().read(true).write(true).open(&path).unwrap();
+    pipe.write_all(&log[..250 * LINE_BYTES]).unwrap();
+    let (_coordinator, submit, worker) = submit(&sandbox).await;
+    let doomed = loyalty(&sandbox, &worker, "after_commit:2:kill");
+    ends_with(&doomed, None).await;
+    assert_eq!(points_and_vouchers(&sandbox).await, "100|0");
+    fs::remove_file(&path).unwrap();
+    sandbox.write("till.log", log);
+    let heir = loyalty(&sandbox, &worker, "");
+    ends_with(&submit, Some(0)).await;
+    assert_all_is_done_once(&sandbox).await;
+    let began_at = |worker: &Process, line: usize| {
+        worker.stderr().contains(&format!("reading the till log from byte {}", line * LINE_BYTES))
+    };
+    assert!(began_at(&doomed, 0), "{}", doomed.stderr());
+    assert!(began_at(&heir, 100) || began_at(&heir, 200), "{}", heir.stderr());
+}
+
+#[tokio::test]
+async fn run_shows_the_programs_own_events() {
+    let sandbox = sandbox().await;
+    let run = loyalty(&sandbox, "run job.yaml", "");
+    ends_with(&run, Some(0)).await;
+    assert!(run.stderr().contains("reading the till log from byte 0"), "{}", run.stderr());
+}
+
 #[tokio::test]
 async fn a_cluster_outlives_its_workers() {
     let sandbox = sandbox().await.with_resources(&["shop"], &[]);
-    let (broker, port) = (Rabbit::shared().vhost(), free_port());
-    let coordinator =
-        loyalty(&sandbox, &format!("coordinator --amqp-url {broker} --listen 127.0.0.1:{port}"), "");
-    coordinator.wait_for_log("coordinator.started").await;
-    let cluster = format!("--coordinator http://127.0.0.1:{port}");
-    let submit = loyalty(&sandbox, &format!("submit job.yaml {cluster}"), "");
-    let worker = |fault| loyalty(&sandbox, &format!("worker {cluster} --amqp-url {broker} --slots 1"), fault);
+    let (_coordinator, submit, arguments) = submit(&sandbox).await;
+    let worker = |fault| loyalty(&sandbox, &arguments, fault);
     for (fault, committed) in [
         ("after_commit:3:kill", "200|0"),
         ("before_commit:2:kill", "300|0"),
