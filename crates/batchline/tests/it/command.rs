@@ -75,3 +75,31 @@ async fn a_process_ends_when_its_worker_is_killed() {
     run.kill();
     eventually("the script to end", async || site.path("ended").exists().then_some(())).await;
 }
+
+#[tokio::test]
+async fn a_slow_script_is_told_once_to_take_smaller_chunks() {
+    let script = "for line in sys.stdin:
+  row = json.loads(line); time.sleep(0.1)
+  print(json.dumps(row | ({'_fail': 'enough'} if row['_row'] > 25 else {'pid': 1})))";
+    let site = scripted(script, "", &[]).await;
+    site.write("in.csv", csv("n", 1000, |n| n.to_string()));
+    let output = site.cli("run job.yaml").await.exits(1).says("a chunk of 1000 rows takes");
+    assert_eq!(output.stderr.matches("with `chunk: ").count(), 1);
+}
+
+#[tokio::test]
+async fn check_refuses_a_program_and_its_arguments_in_one_item() {
+    let site = scripted(LOOP, "", &[]).await;
+    site.write("batchline.yaml", "resources: { it: { command: { run: [python3 it.py] } } }");
+    site.cli("check job.yaml").await.exits(2).says("with commas between them");
+    site.write("my scripts/it", "");
+    site.write("batchline.yaml", "resources: { it: { command: { run: [my scripts/it] } } }");
+    site.cli("check job.yaml").await.exits(0);
+}
+
+#[tokio::test]
+async fn an_answer_with_nan_is_told_to_give_null() {
+    let script = "for line in sys.stdin: print(json.dumps(json.loads(line) | {'pid': float('nan')}))";
+    let site = scripted(script, "", &[]).await;
+    site.cli("run job.yaml").await.exits(1).says("JSON has no NaN or Infinity (print null");
+}

@@ -29,7 +29,7 @@ pub(super) enum Fault {
 /// Judges the answer to the line `sent`, which was numbered `number`. `wanted` are the keys that the job takes.
 pub(super) fn judge(line: &str, sent: &str, number: u64, wanted: &[String]) -> Result<Verdict, Fault> {
     let garbage = |why: &str| Fault::Broken(format!("printed {}, {why}", quote(line)));
-    let answer = members(line).map_err(|_| garbage("which is no JSON object (log to standard error)"))?;
+    let answer = members(line).map_err(|_| garbage(why_no_object(line)))?;
     let Some(answered) = find(&answer, ROW).and_then(|text| text.parse::<u64>().ok()) else {
         return Err(garbage("which lacks the `_row` that it was sent (copy that key into each answer)"));
     };
@@ -51,6 +51,15 @@ pub(super) fn judge(line: &str, sent: &str, number: u64, wanted: &[String]) -> R
     Ok(wanted.iter().find(|key| find(&answer, key).is_none()).map_or(Verdict::Keep, |key| {
         Verdict::Refuse(format!("answered with no key {} (give null for no value)", quote(key)))
     }))
+}
+
+/// Python prints numbers that JSON lacks, and pandas has one of them for every missing value.
+fn why_no_object(line: &str) -> &'static str {
+    let finite = line.replace("-Infinity", "0").replace("Infinity", "0").replace("NaN", "0");
+    match members(&finite) {
+        Ok(_) => "but JSON has no NaN or Infinity (print null for no value)",
+        Err(_) => "which is no JSON object (log to standard error)",
+    }
 }
 
 pub(super) fn find<'a>(members: &[Member<'a>], key: &str) -> Option<&'a str> {

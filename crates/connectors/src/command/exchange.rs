@@ -26,6 +26,9 @@ const UNANSWERED_BYTES_MAX: usize = 64 << 20;
 const TELL_AFTER: Duration = Duration::from_secs(2);
 /// After this many rows in a row, it is the command that is at fault.
 const BLAMED_MAX: usize = 10;
+/// A chunk that would take longer than this is worth a word, which proposes one of `GOOD_CHUNK_TIME`.
+const SLOW_CHUNK_TIME: Duration = Duration::from_secs(30);
+const GOOD_CHUNK_TIME: Duration = Duration::from_secs(5);
 const FLUSH: &str = "make it flush its output after each line, or declare it with `flushes: false`";
 
 pub(super) struct Exchange<'a> {
@@ -168,7 +171,11 @@ impl<'a> Exchange<'a> {
         };
         let (rows, began) = (self.next..self.rows.len().min(self.next + size), Instant::now());
         let mut burst = Burst { unencoded: rows.clone(), ..Burst::default() };
+        let is_warm = child.sent > 0;
         let ended = self.settle(child, &mut burst).await;
+        if ended.is_ok() && is_warm && began.elapsed() >= BURST_TIME / 2 && rows.len() > 1 {
+            self.tell_if_slow(began.elapsed().div_f64(rows.len() as f64));
+        }
         self.next = burst.unanswered.front().map_or(burst.unencoded.start, |sent| sent.row);
         if ended.is_err() {
             // Those that could not be encoded will be met again.
@@ -179,6 +186,22 @@ impl<'a> Exchange<'a> {
         let in_time = BURST_TIME.min(self.timeout / 4).div_duration_f64(began.elapsed()) * rows.len() as f64;
         child.burst = (in_time as usize).clamp(1, child.burst.max(rows.len()).saturating_mul(BURST_GROWTH));
         ended
+    }
+
+    /// Chunks are cut before any row is timed, so only the user can make them smaller.
+    fn tell_if_slow(&self, each: Duration) {
+        let whole = each.mul_f64(self.rows.len() as f64);
+        if whole > SLOW_CHUNK_TIME {
+            self.program.slowness_told.call_once(|| {
+                self.program.log.say(&format!(
+                    "at this pace a chunk of {} rows takes {}, in one slot and with nothing saved until its end; \
+                     for steps yet to begin, declare the command with `chunk: {}` in batchline.yaml",
+                    self.rows.len(),
+                    Span(Duration::from_secs(whole.as_secs())),
+                    GOOD_CHUNK_TIME.div_duration_f64(each).ceil(),
+                ));
+            });
+        }
     }
 
     async fn settle(&mut self, child: &mut Child, burst: &mut Burst) -> Result<(), Fault> {

@@ -8,7 +8,7 @@ use std::{
     num::NonZeroU32,
     path::{Path, PathBuf},
     process::Stdio,
-    sync::Arc,
+    sync::{Arc, Once},
     time::Duration,
 };
 
@@ -58,6 +58,7 @@ pub struct Program {
     pub(super) flushes: bool,
     pub(super) pool: Arc<Pool>,
     pub(super) log: Arc<Log>,
+    pub(super) slowness_told: Once,
     /// The first item of `run` as it was written, which holds no secret.
     written: String,
     path: PathBuf,
@@ -73,10 +74,13 @@ impl Resource for Program {
     fn build(name: &str, options: &Node, folder: &Path) -> Result<Program> {
         let Options { run, env: declared, timeout, idle, chunk, flushes } = options.read()?;
         let words: Vec<Located<String>> = if run.is_list() { run.read()? } else { Vec::new() };
-        let Some((first, rest)) = words.split_first() else {
-            return Err(Failure::invalid("`run` must list a program and its arguments")
-                .on_line(run.line)
-                .advise("write it as in `run: [python3, score.py]`, since no shell splits it"));
+        let Some((first, rest)) = words.split_first().filter(|(first, _)| !is_shell_line(first, folder))
+        else {
+            return Err(Failure::invalid(
+                "`run` must list a program and its arguments, with commas between them",
+            )
+            .on_line(run.line)
+            .advise("write it as in `run: [python3, score.py]`, since no shell splits it"));
         };
         if let Some(timeout) = timeout.as_ref().filter(|timeout| timeout.0.is_zero()) {
             return Err(Failure::invalid("`timeout` must be more than 0").on_line(timeout.line));
@@ -113,10 +117,16 @@ impl Resource for Program {
             path: if path.contains('/') { folder.join(path) } else { path.into() },
             arguments: rest.iter().map(expand).collect::<Result<_>>()?,
             log: Arc::new(Log::new(name, secrets)),
+            slowness_told: Once::new(),
             folder,
             environment,
         })
     }
+}
+
+/// Whether it is a program with its arguments, such as `python3 score.py`, and not a path with a space in it.
+fn is_shell_line(item: &str, folder: &Path) -> bool {
+    item.split_once(' ').is_some_and(|(word, _)| !word.contains(['/', '$'])) && !folder.join(item).exists()
 }
 
 /// Refuses the options of a processor or tasklet that try to give a command of their own.
