@@ -31,16 +31,19 @@ def expect(what: str, found: str, right: str) -> None:
     print(f"ok: {what}", flush=True)
 
 
+def install(outside: Path, root: str, *source: str | Path) -> None:
+    # Cargo takes a crate for unchanged if only the folder that it came from differs.
+    for stale in BUILT.glob("debug/.fingerprint/batchline*"):
+        shutil.rmtree(stale)
+    run(outside, "cargo", "install", "--debug", "--root", root, *source)
+    run_demo(outside / root)
+
+
 def run_demo(root: Path) -> None:
     work, binary = shutil.copytree(ROOT / "examples/demo", root / "work"), root / "bin/batchline"
     run(work, binary, "run", "settle.yaml", "-p", "day=2026-01-01")
     found = run(work, binary, "db", "-XAtc", "SELECT count(*), sum(fee) FROM settlements")
     expect(f"the binary from {root.name} runs the demo", found, "8|116.32")
-
-
-def from_git(outside: Path, url: str) -> None:
-    run(outside, "cargo", "install", "--debug", "--locked", "--root=git", "--git", url, "batchline")
-    run_demo(outside / "git")
 
 
 def from_packages(outside: Path) -> None:
@@ -52,8 +55,7 @@ def from_packages(outside: Path) -> None:
     folders = {folder.name.rpartition("-")[0]: folder for folder in (outside / "crates").iterdir()}
     command = folders.pop("batchline")
     patches = [f"--config=patch.crates-io.{name}.path='{folder}'" for name, folder in folders.items()]
-    run(outside, "cargo", "install", "--debug", "--root=packages", "--path", command, *patches)
-    run_demo(outside / "packages")
+    install(outside, "packages", "--path", command, *patches)
 
 
 def own_crate(outside: Path, url: str, servers: Servers) -> None:
@@ -78,7 +80,7 @@ def main(built: Path) -> None:
         outside.chmod(0o755)
         run(outside, "git", "clone", "--quiet", ROOT, "source")
         url = (outside / "source").as_uri()
-        from_git(outside, url)
+        install(outside, "git", "--locked", "--git", url, "batchline")
         from_packages(outside)
         own_crate(outside, url, servers)
 

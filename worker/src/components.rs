@@ -187,9 +187,10 @@ pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked
                 .check_condition(condition, &setup)
                 .map_err(|it| it.on_line(condition.line))?;
         }
-        checked
-            .terms_json
-            .insert(step.name.clone(), to_document(&uses.agreed(components.target().terms(), step)));
+        checked.terms_json.insert(
+            step.name.clone(),
+            to_document(&uses.agreed(components.fit(components.target().terms()), step)),
+        );
     }
     Ok(checked)
 }

@@ -10,7 +10,7 @@ use batchline_queue::Rabbit;
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tracing::info;
-use tracing_subscriber::{Layer, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
     args::{CoordinatorArgs, LogFormat, ServerArgs, WorkerArgs},
@@ -84,7 +84,7 @@ async fn start(server: &ServerArgs) -> Result<Arc<Rabbit>> {
         LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(layer).with(crate::logged::on_servers()).init();
+    tracing_subscriber::registry().with(layer).with(filter_fn(crate::logged::on_servers)).init();
     let rabbit = Rabbit::connect(&server.amqp_url).await.map_err(|error| {
         let failure = if error.is_refusal() { Failure::invalid } else { Failure::transient };
         failure(error.to_string()).advise("check --amqp-url, and that RabbitMQ runs there")

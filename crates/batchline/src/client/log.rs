@@ -5,10 +5,8 @@ use std::{
     sync::LazyLock,
 };
 
-use batchline_connectors::command::LOG_TARGET;
 use indicatif::MultiProgress;
-use tracing::Level;
-use tracing_subscriber::{fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{filter::filter_fn, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// There is one standard error, so all bars share it.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -34,6 +32,6 @@ pub fn start() {
     let lines = fmt::layer().without_time().with_level(false).with_target(false).with_ansi(false);
     let _ = tracing_subscriber::registry()
         .with(lines.fmt_fields(message).with_writer(|| AboveBars))
-        .with(crate::logged::on_clients().with_target(LOG_TARGET, Level::INFO))
+        .with(filter_fn(crate::logged::on_clients))
         .try_init();
 }

@@ -75,6 +75,8 @@ pub struct Reject {
     pub reason: String,
     /// As it was read. A null is left out.
     pub row: BTreeMap<String, String>,
+    /// The record, if it could not be taken apart into columns.
+    pub text: Option<String>,
 }
 
 impl Run {
@@ -161,10 +163,10 @@ pub(super) async fn to_its_end(
     let request = ListRejectsRequest { execution, step: None };
     let mut listed = link.jobs(PATIENCE, async |mut jobs| jobs.list_rejects(request.clone()).await).await?;
     let mut rejects = Vec::new();
-    while let Some(proto::Reject { step, place, reason, fields, .. }) =
+    while let Some(proto::Reject { step, place, reason, fields, unreadable, .. }) =
         listed.message().await.map_err(lost)?
     {
-        rejects.push(Reject { step, place, reason, row: by_name(fields) });
+        rejects.push(Reject { step, place, reason, row: by_name(fields), text: unreadable });
     }
     Ok(Run::of(ended, rejects))
 }

@@ -121,9 +121,8 @@ impl<R: AsyncReader> Source for Items<R> {
 
     fn unpack(&self, _: &Cx, spec: &Json, bounds: &Json, bytes: Vec<u8>) -> Result<Read> {
         let (label, Bounds { before, count }) = (self.label(&from_json(spec)?), from_json(bounds)?);
-        let (rows, bad) = unpack(&bytes, count)
+        let (rows, unreadable) = unpack(&bytes, count)
             .map_err(|reason| Failure::fatal(format!("the stored items cannot be read: {reason}")))?;
-        let unreadable = bad.into_iter().map(|row| Unreadable { row, text: String::new() }).collect();
         let place = move |origin| item_place(&label, before + u64::from(origin));
         Ok(Read { unreadable, ..Read::new(rows, place) })
     }
@@ -146,16 +145,18 @@ impl<R: AsyncReader> Walk<R> {
     async fn next_chunk(&mut self, cx: &Cx) -> Result<(Vec<Cut>, bool)> {
         let (mut encoder, mut bad, mut reason_bytes) = (Encoder::<R::Item>::new()?, Vec::new(), 0);
         let (before, began, mut count) = (self.items, Instant::now(), 0);
+        // Only the end of the chunk shows whether each can be encoded.
+        let mut items = Vec::new();
         let goes_on = loop {
             let taken = match guarded_async(async { self.reader.next().await }).await.map_err(Failure::from) {
                 Ok(None) => break false,
                 Ok(Some(item)) => {
                     self.refused_at = None;
-                    encoder.push(count, &item)
+                    encoder.push(count, &item).map(|()| items.push((count, item)))
                 }
                 Err(failure) if failure.kind == Kind::Row => self.moved_past(failure).map(|reason| {
                     reason_bytes += reason.len();
-                    bad.push(BadRow { origin: count, reason });
+                    bad.push((count, reason, String::new()));
                 }),
                 Err(failure) => Err(failure),
             };
@@ -169,7 +170,11 @@ impl<R: AsyncReader> Walk<R> {
         let mut cuts = Vec::new();
         if count > 0 {
             let encoded = encoder.finish(&cx.scope.zone)?;
-            bad.extend(encoded.bad);
+            for BadRow { origin, reason } in encoded.bad {
+                let (_, item) = &items[items.partition_point(|(at, _)| *at < origin)];
+                let text = guarded(|| Ok(serde_json::to_string(item)?)).unwrap_or_default();
+                bad.push((origin, reason, text));
+            }
             let place = format!("{} items {}-{}", self.label, before + 1, self.items);
             let chunk = Chunk { place, bounds: to_json(&Bounds { before, count }), rows: count.into() };
             cuts.push(Cut::Carried(chunk, pack(&encoded.rows, bad)?));
@@ -204,23 +209,26 @@ impl<R: AsyncReader> Walk<R> {
     }
 }
 
+/// An item's origin, its fault, and the item as JSON if there is one.
+type BadItem = (u32, String, String);
+
 /// A line of JSON with the bad items, and then the others.
-fn pack(rows: &Rows, mut bad: Vec<BadRow>) -> Result<Vec<u8>> {
-    bad.sort_by_key(|row| row.origin);
-    let bad: Vec<_> = bad.into_iter().map(|row| (row.origin, row.reason)).collect();
+fn pack(rows: &Rows, mut bad: Vec<BadItem>) -> Result<Vec<u8>> {
+    bad.sort_by_key(|(origin, ..)| *origin);
     let batch = pack::encode(&rows.batch).map_err(|error| Failure::fatal(error.to_string()))?;
     Ok([to_json(&bad).to_string().as_bytes(), b"\n", &batch].concat())
 }
 
-fn unpack(bytes: &[u8], count: u32) -> Result<(Rows, Vec<BadRow>), String> {
+fn unpack(bytes: &[u8], count: u32) -> Result<(Rows, Vec<Unreadable>), String> {
     let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
-    let bad: Vec<(u32, String)> =
+    let bad: Vec<BadItem> =
         serde_json::from_slice(parts.next().unwrap_or_default()).map_err(|error| error.to_string())?;
     let batch = pack::decode(parts.next().unwrap_or_default())?;
-    let is_good = |origin: &u32| bad.binary_search_by_key(origin, |(origin, _)| *origin).is_err();
+    let is_good = |origin: &u32| bad.binary_search_by_key(origin, |(origin, ..)| *origin).is_err();
     let rows = Rows { batch, origin: (0..count).filter(is_good).collect() };
     if rows.len() != rows.batch.num_rows() {
         return Err("their count is wrong".to_owned());
     }
-    Ok((rows, bad.into_iter().map(|(origin, reason)| BadRow { origin, reason }).collect()))
+    let unreadable = |(origin, reason, text)| Unreadable { row: BadRow { origin, reason }, text };
+    Ok((rows, bad.into_iter().map(unreadable).collect()))
 }

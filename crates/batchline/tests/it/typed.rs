@@ -104,3 +104,50 @@ async fn a_file_is_read_in_its_own_spelling_and_a_panic_fails_only_the_step() {
     assert!(good.rejects[0].reason.starts_with("column amount: \"much\""), "{good:?}");
     assert_eq!(sandbox.sql("SELECT * FROM t").await, ["1|2.00"]);
 }
+
+#[derive(Serialize, Deserialize)]
+struct Memo {
+    n: u32,
+    #[serde(with = "as_date")]
+    day: chrono::NaiveDate,
+}
+
+/// Reads as a date, and writes what is none.
+mod as_date {
+    pub fn serialize<S: serde::Serializer>(_: &chrono::NaiveDate, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str("2026-02-30")
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<chrono::NaiveDate, D::Error> {
+        serde::Deserialize::deserialize(from)
+    }
+}
+
+struct OneMemo(bool);
+
+impl batchline::Reader for OneMemo {
+    type Options = NoOptions;
+    type Item = Memo;
+    type Checkpoint = bool;
+
+    fn open(_: &NoOptions, from: Option<bool>, _: &Context) -> Result<OneMemo> {
+        Ok(OneMemo(from.unwrap_or(false)))
+    }
+
+    fn next(&mut self) -> Result<Option<Memo>> {
+        Ok((!std::mem::replace(&mut self.0, true)).then(|| Memo { n: 4, day: chrono::NaiveDate::MIN }))
+    }
+
+    fn checkpoint(&self) -> bool {
+        self.0
+    }
+}
+
+#[tokio::test]
+async fn an_item_that_fits_no_column_is_kept_whole() {
+    let sandbox = Sandbox::new(App::new().reader::<OneMemo>("memo")).await;
+    let job =
+        "job: j\nsteps: [{ name: s, read: { custom: memo }, write: { discard: {} }, skip: { limit: 1 } }]";
+    let run = sandbox.run_text(job, &[]).await.completed();
+    assert_eq!(run.rejects[0].text.as_deref(), Some(r#"{"n":4,"day":"2026-02-30"}"#));
+}
