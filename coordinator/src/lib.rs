@@ -2,6 +2,7 @@
 //!
 //! Nothing that matters is held in memory, so any number may serve one repository.
 
+pub mod access;
 mod change;
 mod definitions;
 mod duties;
@@ -13,6 +14,7 @@ mod phase;
 mod replay;
 mod service;
 mod store;
+pub mod tls;
 mod turn;
 mod view;
 

@@ -4,7 +4,7 @@ mod convert;
 mod link;
 
 pub use convert::{from_document, to_document};
-pub use link::{Link, Transport, is_passing};
+pub use link::{Link, Transport, check_token, is_passing};
 
 tonic::include_proto!("batchline.v1");
 

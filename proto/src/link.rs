@@ -24,6 +24,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_EVERY: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
 const PAUSE_MAX: Duration = Duration::from_millis(250);
+const TOKEN_BYTES_MAX: usize = 1024;
 const PIPE_BYTES: usize = 256 << 10;
 
 pub type Transport = InterceptedService<Channel, Bearer>;
@@ -54,6 +55,15 @@ pub struct Link {
 pub fn is_passing(status: &Status) -> bool {
     use Code::{Cancelled, DeadlineExceeded, Internal, Unavailable, Unknown};
     matches!(status.code(), Unavailable | Unknown | Cancelled | DeadlineExceeded | Internal)
+}
+
+/// Refuses a token that could not travel in a header. `flag` is where it came from.
+pub fn check_token(token: &str, flag: &str) -> Result<()> {
+    if token.len() <= TOKEN_BYTES_MAX && token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!("{flag} must be printable ASCII, of at most {TOKEN_BYTES_MAX} characters"))
+        .advise("`openssl rand -hex 32` makes a good one"))
 }
 
 impl Link {
