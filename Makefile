@@ -24,7 +24,8 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres pgbouncer rabbitmq python jq 'mongod?' 'weed?' 'grpcurl?' -- cargo test --workspace --locked
+	$(WITH) postgres pgbouncer rabbitmq python jq openssl 'mongod?' 'weed?' 'grpcurl?' \
+		'etcd?' 'kube-apiserver?' 'kubectl?' 'helm?' 'docker-compose?' -- cargo test --workspace --locked
 
 chaos: SEED = 1
 chaos: RUNS = 20

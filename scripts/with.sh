@@ -21,7 +21,7 @@ lacking() {
     pgbouncer) has pgbouncer || exists /usr/sbin/pgbouncer || echo pgbouncer ;;
     python) has python3 || echo python3 ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
-    shellcheck | jq) has "$1" || echo "$1" ;;
+    shellcheck | openssl | jq) has "$1" || echo "$1" ;;
     java)
         has javac || echo default-jdk-headless
         has mvn || echo maven
@@ -107,14 +107,27 @@ find_in_conda() {
     return 1
 }
 
-# want_from_conda TOOL PACKAGE SUBJECT VARIABLE: the variable tells tests that the tool is missing.
+# Prints the conda-forge package that holds a program, and fails for the tools that come from Debian.
+conda_package() {
+    case $1 in
+    mongod) echo mongodb ;;
+    weed) echo seaweedfs ;;
+    helm) echo kubernetes-helm ;;
+    kubectl) echo kubernetes-client ;;
+    kube-apiserver) echo kubernetes-server ;;
+    grpcurl | etcd | docker-compose) echo "$1" ;;
+    *) return 1 ;;
+    esac
+}
+
+# want_from_conda TOOL PACKAGE: a variable such as NO_KUBE_APISERVER tells tests that the tool is missing.
 want_from_conda() {
     program=${1%'?'}
     find_in_conda "$program" "$2" && return
     mend="Put $program on PATH, or else micromamba, mamba or conda, with which it is installed from conda-forge."
     if [ "$1" = "$program" ] || [ -n "${CI:-}" ]; then fail "There is no $program. $mend"; fi
-    export "$4=1"
-    untested="$untested\n*** $3 WAS NOT TESTED: there is no $program. ***\n$mend\n"
+    export "NO_$(echo "$program" | tr 'a-z-' 'A-Z_')=1"
+    untested="$untested\n*** WHAT NEEDS $program WAS NOT TESTED. ***\n$mend\n"
     trap 'printf "%b\n" "$untested" >&2' EXIT
 }
 
@@ -122,17 +135,14 @@ use_unpacked
 packages=
 untested=
 while [ "$1" != -- ]; do
-    case $1 in
-    mongod | 'mongod?') want_from_conda "$1" mongodb MONGODB NO_MONGOD ;;
-    weed | 'weed?') want_from_conda "$1" seaweedfs S3 NO_WEED ;;
-    grpcurl | 'grpcurl?') want_from_conda "$1" grpcurl GRPCURL NO_GRPCURL ;;
-    *)
+    if package=$(conda_package "${1%'?'}"); then
+        want_from_conda "$1" "$package"
+    else
         lacks=$(lacking "$1")
         for package in $lacks; do
             packages="$packages $package"
         done
-        ;;
-    esac
+    fi
     shift
 done
 shift
