@@ -24,7 +24,7 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres pgbouncer rabbitmq python jq openssl 'mongod?' 'weed?' 'grpcurl?' \
+	$(WITH) postgres pgbouncer rabbitmq promtool python jq openssl 'mongod?' 'weed?' 'grpcurl?' \
 		'etcd?' 'kube-apiserver?' 'kubectl?' 'helm?' 'docker-compose?' -- cargo test --workspace --locked
 
 chaos: SEED = 1

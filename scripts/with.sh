@@ -19,6 +19,7 @@ lacking() {
     postgres) has initdb || exists /usr/lib/postgresql/*/bin/initdb || echo postgresql ;;
     rabbitmq) has rabbitmq-server || exists /usr/lib/rabbitmq/bin/rabbitmq-server || echo rabbitmq-server ;;
     pgbouncer) has pgbouncer || exists /usr/sbin/pgbouncer || echo pgbouncer ;;
+    promtool) has promtool || echo prometheus ;;
     python) has python3 || echo python3 ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     shellcheck | openssl | jq) has "$1" || echo "$1" ;;
@@ -48,7 +49,7 @@ install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
     # Batchline starts servers of its own, so the services that these packages have just started are not wanted.
     for package; do
-        case $package in postgresql | pgbouncer | rabbitmq-server)
+        case $package in postgresql | pgbouncer | prometheus | rabbitmq-server)
             as_root service "$package" stop >/dev/null 2>&1 || true
             as_root systemctl disable "$package" >/dev/null 2>&1 || true
             ;;

@@ -4,29 +4,36 @@
 
 pub mod access;
 mod change;
+mod cluster;
 mod definitions;
 mod duties;
 mod error;
 mod launch;
 mod limits;
 mod log;
+mod metrics;
 mod phase;
 mod replay;
+mod retention;
+mod schedules;
 mod service;
+mod spans;
 mod store;
+mod timeline;
 pub mod tls;
 mod turn;
 mod view;
+pub mod web;
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use batchline_model::{Failure, Limit, Located, Scope};
+use batchline_model::{Failure, Limit, Located, Scope, schedule::Evaluator};
 use batchline_queue::Queue;
 pub use phase::Phase;
-pub use service::{serve, serve_probes};
+pub use service::serve;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
@@ -52,6 +59,7 @@ pub struct Coordinator {
     queue: Arc<dyn Queue>,
     scope: i64,
     conditions: Conditions,
+    evaluator: Evaluator,
     definitions: Definitions,
     /// The signals are only shortcuts: whoever waits on one also polls.
     tasks_changed: Notify,
@@ -60,6 +68,7 @@ pub struct Coordinator {
     execution_ended: Notify,
     executions_changed: broadcast::Sender<i64>,
     lines: limits::pace::Lines,
+    counters: metrics::Counters,
     broker_trouble: Mutex<Option<String>>,
     stopping: CancellationToken,
 }
@@ -71,12 +80,14 @@ impl Coordinator {
         queue: Arc<dyn Queue>,
         role: Role,
         conditions: Conditions,
+        evaluator: Evaluator,
     ) -> Result<Arc<Coordinator>, Failure> {
         let coordinator = Arc::new(Coordinator {
             repository: Repository::open(database_url).await.map_err(|error| error.0)?,
             queue,
             scope: if role == Role::Cluster { CLUSTER_SCOPE } else { rand::random_range(1..i64::MAX) },
             conditions,
+            evaluator,
             definitions: Definitions::default(),
             tasks_changed: Notify::new(),
             turns_changed: Notify::new(),
@@ -84,6 +95,7 @@ impl Coordinator {
             execution_ended: Notify::new(),
             executions_changed: broadcast::Sender::new(CHANGES_BUFFERED),
             lines: Default::default(),
+            counters: metrics::Counters::new().map_err(|error| error.0)?,
             broker_trouble: Mutex::default(),
             stopping: CancellationToken::new(),
         });

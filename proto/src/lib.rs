@@ -2,6 +2,7 @@
 
 mod convert;
 mod link;
+pub mod trace;
 
 pub use convert::{from_document, to_document};
 pub use link::{Link, Transport, check_token, is_passing};

@@ -1,6 +1,9 @@
 //! One attempt at one task: claim it, do it, report.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use batchline_api::{Cx, Failure, Key, Kind, Receipt, Result};
 use batchline_model::OnShutdown;
@@ -9,6 +12,7 @@ use batchline_proto::{
     assignment::Kind as TaskKind,
     report_request::{Committed, Outcome},
     to_document,
+    trace::Span,
 };
 use tokio::runtime::Handle;
 use uuid::Uuid;
@@ -20,7 +24,7 @@ use crate::{
     heartbeat::Lease,
     host::EngineHost,
     limits::Limits,
-    split,
+    spans, split,
 };
 
 pub const DONE: Outcome = Outcome::Done(Empty {});
@@ -75,7 +79,14 @@ pub async fn run(worker: &Arc<Worker>, task: i64) {
     let (wind_down, abort) = (worker.draining.child_token(), worker.aborting.child_token());
     let lease = Arc::new(Lease { attempt, wind_down, abort, waiting_for: Default::default() });
     worker.held.add(lease.clone());
+    let (kind, began, monitor) = (assignment.kind(), Instant::now(), worker.options.monitor.as_ref());
+    let span = (kind != TaskKind::Chunk).then(|| spans::begin(&assignment)).flatten();
+    monitor.inspect(|monitor| monitor.begin(kind));
     let (committed, outcome) = on_own_thread(worker.clone(), lease.clone(), assignment, claim).await;
+    monitor.inspect(|monitor| monitor.end(kind, &outcome, began.elapsed()));
+    if let Some(span) = span {
+        Span { has_failed: matches!(outcome, Outcome::Failed(_)), ..span }.send();
+    }
     if !committed.is_empty() {
         faults::pass(faults::Moment::BeforeReport);
     }

@@ -19,7 +19,7 @@ use crate::{
     commit::{self, Committed, Processed},
     control::wire_chunk,
     faults::{self, Moment},
-    pieces, records,
+    pieces, records, spans,
 };
 
 /// A run of neighbours is given back after this, so that its counts show and other jobs get the slot.
@@ -35,7 +35,17 @@ pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
         let needs_turn = assignment.ordered && index == 0;
         let placed =
             |failure: Failure| if failure.kind == Kind::Invalid { failure } else { failure.at(&chunk.place) };
-        match run(task, &spec, chunk, needs_turn, &mut slice_began).await.map_err(placed)? {
+        let span = spans::begin(assignment);
+        let ended = run(task, &spec, chunk, needs_turn, &mut slice_began).await;
+        if let Some(mut span) = span {
+            span.numbers.push(("chunk", chunk.key));
+            if let Ok(ControlFlow::Continue((receipt, _))) = &ended {
+                span.count(&receipt.tally);
+            }
+            span.has_failed = ended.is_err();
+            span.send();
+        }
+        match ended.map_err(placed)? {
             ControlFlow::Continue((receipt, output)) => task.record(chunk.key, &receipt, output),
             ControlFlow::Break(outcome) => return Ok(outcome),
         }

@@ -64,6 +64,7 @@ fn current(worker: &Worker) -> Beat {
         worker: worker.id.to_string(),
         worker_name: worker.options.name.clone(),
         pool: worker.options.pool.clone(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
         slots: if worker.draining.is_cancelled() { 0 } else { worker.options.slots.into() },
         held: locked(&worker.held.0).values().map(show).collect(),
     }
@@ -82,6 +83,7 @@ pub async fn beat(worker: &Worker, ended: &CancellationToken) -> Result<()> {
             attended = attended => attended.err(),
             () = cut_off => None,
         };
+        worker.show_ready(false);
         let Some(failure) = failure.filter(|_| !ended.is_cancelled()) else { break };
         if failure.kind != Kind::Transient {
             return Err(failure);
@@ -117,6 +119,7 @@ async fn attend(worker: &Worker, ended: &CancellationToken, is_lost: &mut bool) 
             _ => return Err(options.link.give_up_on_current()),
         }
         worker.joined.cancel();
+        worker.show_ready(true);
         if std::mem::take(is_lost) {
             tracing::info!(event = "coordinator.back", "a coordinator answers");
         }

@@ -12,8 +12,10 @@ mod heartbeat;
 mod host;
 mod intake;
 mod limits;
+mod monitor;
 mod pieces;
 mod records;
+mod spans;
 mod split;
 mod used;
 mod writers;
@@ -26,6 +28,7 @@ use std::{
 use batchline_api::{Registry, Resources, Result};
 use batchline_proto::{Class, Link};
 use batchline_queue::Queue;
+pub use monitor::Monitor;
 use tokio::{sync::RwLock, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
@@ -46,6 +49,7 @@ pub struct Options {
     pub pool: String,
     pub slots: u16,
     pub grace: Duration,
+    pub monitor: Option<Arc<Monitor>>,
 }
 
 struct Worker {
@@ -83,6 +87,7 @@ pub async fn work(options: Options, shutdown: CancellationToken) -> Result<()> {
     let lifetime = async {
         worker.draining.run_until_cancelled(worker.joined.cancelled()).await;
         futures::future::join_all(Class::ALL.map(|class| intake::take(&worker, class))).await;
+        worker.show_ready(false);
         worker.drain().await;
         ended.cancel();
         Ok(())
@@ -91,6 +96,12 @@ pub async fn work(options: Options, shutdown: CancellationToken) -> Result<()> {
 }
 
 impl Worker {
+    fn show_ready(&self, is_attended: bool) {
+        if let Some(monitor) = &self.options.monitor {
+            monitor.set_ready(is_attended && !self.draining.is_cancelled());
+        }
+    }
+
     async fn drain(&self) {
         self.tasks.close();
         let hand_back = HAND_BACK_MAX.min(self.options.grace / 2);

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use crate::{
     Coordinator,
     error::Result,
+    spans,
     store::{
         executions, plan, steps,
         tasks::{self, Attempt, Kind},
@@ -27,8 +28,10 @@ pub async fn claim(
         step_run: step.run().to_string(),
         epoch: step.epoch(),
         attempt_number: task.attempt,
+        trace: spans::trace_of(coordinator, step.execution).map(Vec::from),
         chunk_rows: step.ledger.terms.as_ref().map_or(1, |terms| terms.chunk_rows),
         ordered: step.ordered,
+        discard: step.cleanup,
         finish: step.ending() == Some(StepStatus::Completed),
         ..proto::Assignment::default()
     };

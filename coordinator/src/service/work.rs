@@ -1,5 +1,7 @@
 //! The calls that workers make.
 
+use std::time::Instant;
+
 use batchline_model::Failure;
 use batchline_proto::{self as proto, Empty, report_request::Outcome, work_server::Work};
 use tokio::sync::mpsc;
@@ -95,7 +97,9 @@ impl Work for Service {
 
     async fn pace(&self, request: Request<proto::PaceRequest>) -> Reply<proto::PaceReply> {
         let request = request.into_inner();
+        let (resource, began) = (request.resource.clone(), Instant::now());
         let granted = pace(&self.0, parse_attempt(request.attempt.as_ref())?, request).await?;
+        self.0.counters.count_throttled(&resource, began.elapsed());
         Ok(Response::new(proto::PaceReply { granted }))
     }
 

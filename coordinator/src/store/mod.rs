@@ -1,14 +1,19 @@
 //! Every statement that touches the repository. Each is named for its transition, and holds its own guard.
 
+pub mod cleanups;
 mod connect;
+pub mod dashboard;
 pub mod executions;
+pub mod history;
 pub mod holds;
 pub mod instances;
 pub mod limits;
 pub mod outbox;
 pub mod plan;
 pub mod rejects;
+pub mod schedules;
 pub mod steps;
+pub mod survey;
 pub mod tasks;
 pub mod workers;
 

@@ -102,13 +102,25 @@ pub enum ClientCommand {
     /// Stop an execution, so that it can be resumed later
     Stop(Target),
     /// Give up a failed or stopped execution for good
-    Abandon(Target),
+    Abandon {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        work: WorkArgs,
+    },
     /// Resume a failed or stopped execution
     Restart(RestartArgs),
     /// Send a step's skipped rows through it again, once
     Replay(ReplayArgs),
     /// Show the limits on resources, or change one while jobs run
     Limit(LimitArgs),
+    /// Have a cluster run jobs at set times
+    #[command(subcommand)]
+    Schedule(crate::client::schedule::ScheduleCommand),
+    /// Show a cluster's workers, and how much work waits for each pool
+    Workers(Place),
+    /// Serve the dashboard of the repository that `run` uses
+    Ui(crate::client::ui::UiArgs),
     /// Open psql on the repository that `run` uses
     Db {
         #[command(flatten)]
@@ -126,6 +138,9 @@ pub struct LaunchArgs {
     /// A parameter's value
     #[arg(short, long = "param", env = "BATCHLINE_PARAM", value_name = "NAME=VALUE", value_parser = name_and_value)]
     pub params: Vec<(String, String)>,
+    /// An instance for each date or integer of a range, as in day=2026-01-01..2026-03-31
+    #[arg(long, env = "BATCHLINE_EACH", value_name = "NAME=FIRST..LAST", value_parser = name_and_value)]
+    pub each: Option<(String, String)>,
     /// Make a new instance, even if one with these parameters exists
     #[arg(long, env = "BATCHLINE_AGAIN", value_parser = BoolishValueParser::new())]
     pub again: bool,
@@ -215,9 +230,12 @@ pub struct ClusterArgs {
     /// The coordinator's address, or several with commas between
     #[arg(long, env = "BATCHLINE_COORDINATOR", value_name = "URL")]
     pub coordinator: Option<String>,
-    /// The token that the coordinator was given
+    /// One of the tokens that the coordinator was given
     #[arg(long, env = "BATCHLINE_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// The authority that signed the coordinator's certificate, as PEM [default: the system's]
+    #[arg(long, env = "BATCHLINE_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -242,9 +260,14 @@ pub struct ServerArgs {
     /// The RabbitMQ broker. One virtual host serves one cluster
     #[arg(long, env = "BATCHLINE_AMQP_URL", value_name = "URL", hide_env_values = true)]
     pub amqp_url: String,
+    /// The authority that signed an amqps:// broker's certificate, as PEM [default: the system's]
+    #[arg(long, env = "BATCHLINE_AMQP_CA", value_name = "FILE")]
+    pub amqp_ca: Option<PathBuf>,
     /// How to write the log
     #[arg(long, env = "BATCHLINE_LOG_FORMAT", default_value = "text")]
     pub log_format: LogFormat,
+    #[command(flatten)]
+    pub traces: crate::traces::TraceArgs,
 }
 
 #[derive(Args)]
@@ -257,12 +280,14 @@ pub struct CoordinatorArgs {
     /// Where to serve gRPC
     #[arg(long, env = "BATCHLINE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7700")]
     pub listen: SocketAddr,
-    /// Where to serve /livez and /readyz
+    /// Where to serve the dashboard, /metrics, /livez and /readyz
     #[arg(long, env = "BATCHLINE_HTTP", value_name = "ADDR")]
     pub http: Option<SocketAddr>,
-    /// What workers and clients must present. Needed to listen on anything but loopback
-    #[arg(long, env = "BATCHLINE_TOKEN", hide_env_values = true)]
-    pub token: Option<String>,
+    #[command(flatten)]
+    pub trust: crate::trust::TrustArgs,
+    /// Remove the history of finished instances once it is this old, as in 90d [default: keep all]
+    #[arg(long, env = "BATCHLINE_RETAIN", value_name = "AGE")]
+    pub retain: Option<Span>,
     /// The workers' resources file, of which only names and limits are used here
     #[arg(long, env = "BATCHLINE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -283,6 +308,9 @@ pub struct WorkerArgs {
     /// How long to go on with work in hand after SIGTERM
     #[arg(long, env = "BATCHLINE_GRACE", default_value = "25s")]
     pub grace: Span,
+    /// Where to serve /livez, /readyz and /metrics
+    #[arg(long, env = "BATCHLINE_HTTP", value_name = "ADDR")]
+    pub http: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

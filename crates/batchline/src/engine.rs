@@ -74,5 +74,6 @@ pub fn worker_options(
         pool: Step::DEFAULT_POOL.to_owned(),
         slots: work.slots.unwrap_or(cores.clamp(*DEFAULT_SLOTS.start(), *DEFAULT_SLOTS.end()) as u16),
         grace: Duration::from_secs(1),
+        monitor: None,
     }
 }

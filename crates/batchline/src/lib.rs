@@ -32,9 +32,12 @@ mod exit;
 mod help;
 mod logged;
 mod own;
+mod probes;
 mod servers;
 mod signals;
 pub mod testing;
+mod traces;
+mod trust;
 mod typed;
 
 use batchline_api::Registry;

@@ -1,6 +1,7 @@
 //! The commands that start, follow and inspect jobs.
 
 mod corrections;
+mod each;
 mod follow;
 mod json;
 pub mod launch;
@@ -8,8 +9,11 @@ mod limit;
 pub mod log;
 mod progress;
 mod rejects;
+pub mod schedule;
 pub mod session;
 mod show;
+pub mod ui;
+mod workers;
 
 use std::{io::Write, process};
 
@@ -44,6 +48,7 @@ async fn carry_out(
     use ClientCommand::*;
     let printed = match command {
         Db { repository, psql } => return open_psql(&repository, &psql).await,
+        Ui(it) => return ui::run(it, kept, registry, json).await,
         Run { launch, repository, work } => {
             // A wrong job file is refused before a private Postgres is made for it.
             let submission = launch::Submission::read(&launch)?;
@@ -66,7 +71,9 @@ async fn carry_out(
         Watch(target) => {
             return follow::watch(kept.insert(Session::at(&target.place).await?), target.id, json).await;
         }
+        Schedule(it) => schedule::run(it, kept, json).await,
         Limit(it) => limit::run(&kept.insert(Session::at(&it.place).await?).link, it, json).await,
+        Workers(place) => workers::run(&kept.insert(Session::at(&place).await?).link, json).await,
         List { job, status, limit, before, place } => {
             let link = &kept.insert(Session::at(&place).await?).link;
             let request = ListRequest { job, status: status.map(|status| status.to_string()), limit, before };
@@ -89,7 +96,15 @@ async fn carry_out(
         ),
         Status { target, .. } => show_after(&target, kept, json, async |mut it, id| it.get(id).await).await,
         Stop(target) => show_after(&target, kept, json, async |mut it, id| it.stop(id).await).await,
-        Abandon(target) => show_after(&target, kept, json, async |mut it, id| it.abandon(id).await).await,
+        Abandon { target, work } => {
+            let session = kept.insert(Session::at(&target.place).await?);
+            let mut file = launch::job_of(&session.link, target.id).await?;
+            // The workers are only for the clean-up, and a job whose resources are gone can still be given up.
+            if let Err(failure) = session.prepare_to_work(&mut file, &work, registry).await {
+                tell(&format!("warning: what its steps left in their targets stays there: {failure}"));
+            }
+            show_after(&target, kept, json, async |mut it, id| it.abandon(id).await).await
+        }
     };
     printed.map(|()| Exit::Success)
 }
@@ -101,7 +116,10 @@ async fn show_after<F: Future<Output = Result<Response<Execution>, tonic::Status
     json: bool,
     call: impl Fn(JobsClient<Transport>, ExecutionId) -> F,
 ) -> Result<()> {
-    let session = kept.insert(Session::at(&target.place).await?);
+    let session = match kept {
+        Some(session) => session,
+        None => kept.insert(Session::at(&target.place).await?),
+    };
     let execution =
         session.link.jobs(PATIENCE, |client| call(client, ExecutionId { execution: target.id })).await?;
     print(&if json {
