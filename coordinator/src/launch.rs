@@ -18,6 +18,7 @@ use crate::{
     store::{
         self, Lock, Transaction,
         executions::{self, Execution, NewExecution},
+        history,
         instances::{self, NewInstance},
         steps,
     },
@@ -36,7 +37,7 @@ pub struct Launch<'a> {
 }
 
 pub fn answer(outcome: Outcome, execution: i64) -> proto::Launch {
-    proto::Launch { outcome: outcome.into(), execution }
+    proto::Launch { outcome: outcome.into(), execution, removed: false }
 }
 
 pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) -> Result<proto::Launch> {
@@ -139,12 +140,19 @@ impl<'a> Launch<'a> {
     }
 
     pub async fn resume(mut self, last: i64, request: &resume::Request<'_>) -> Result<proto::Launch> {
-        let last = executions::lock(&mut self.db, last).await?;
-        let job = self.definition.job.clone();
         let refuse = |why: &str| {
-            let failure = Failure::invalid(format!("cannot resume execution {}: {why}", last.id));
+            let failure = Failure::invalid(format!("cannot resume execution {last}: {why}"));
             Err(failure.advise("begin a new instance with --again").into())
         };
+        match history::removed(&mut self.db, last).await?.map(|removed| removed.status) {
+            Some(Status::Completed) => {
+                return Ok(proto::Launch { removed: true, ..answer(Outcome::AlreadyCompleted, last) });
+            }
+            Some(status) => return refuse(&format!("it was {status}, and has been removed")),
+            None => {}
+        }
+        let last = executions::lock(&mut self.db, last).await?;
+        let job = self.definition.job.clone();
         match last.status {
             Status::Completed => return Ok(answer(Outcome::AlreadyCompleted, last.id)),
             Status::Abandoned => return refuse("it was abandoned"),

@@ -31,7 +31,7 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
             of = executions::get(&mut db, replay.of_execution).await?;
         }
         // A restart may have skipped more rows since, or done the step afresh.
-        of = executions::last_of(&mut db, of.instance).await?;
+        of = executions::last_of(&mut db, &of).await?;
         let definition = coordinator.definitions.of(&mut db, &of).await?.replaying(&request.step)?;
         let steps = steps::of_executions(&mut db, &[of.id]).await?;
         let step = steps
@@ -62,6 +62,8 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
     if let Some(answer) = launch.answered().await? {
         return Ok(answer);
     }
+    // Retention may have come between, but cannot now.
+    executions::get(&mut launch.db, of.id).await?;
     let identity = resume::digest(&format!("replay {}", step.run()));
     let earlier = instances::newest(&mut launch.db, &job.name, &identity).await?;
     if let Some(last) = earlier.as_ref().map(|instance| instance.last_execution) {

@@ -22,12 +22,15 @@ CREATE TABLE instances (
     now_micros bigint NOT NULL,
     inherited  text NOT NULL,
     replay     text,
+    -- For a replay, the instance whose rejects it took.
+    replay_of  bigint,
     -- Its parameters and its steps' values, for `default_from`.
     outputs      text,
     completed_at timestamptz,
     UNIQUE (job, identity, serial)
 );
 CREATE INDEX instances_completed ON instances (job, completed_at) WHERE outputs IS NOT NULL;
+CREATE INDEX instances_replaying ON instances (replay_of) WHERE replay_of IS NOT NULL;
 
 CREATE TABLE executions (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -55,6 +58,26 @@ CREATE UNIQUE INDEX one_live_execution_per_instance ON executions (instance) WHE
 CREATE INDEX executions_live ON executions (job, id) WHERE ended_at IS NULL;
 CREATE INDEX executions_of_instance ON executions (instance, id);
 CREATE INDEX executions_of_job ON executions (job, id);
+CREATE INDEX executions_by_status ON executions (status, id);
+CREATE INDEX executions_of_job_by_status ON executions (job, status, id);
+CREATE INDEX executions_of_definition ON executions (definition);
+
+-- All that retention leaves of an execution.
+CREATE TABLE removed_executions (
+    id       bigint PRIMARY KEY,
+    instance bigint NOT NULL,
+    status   text NOT NULL,
+    ended_at timestamptz NOT NULL
+);
+CREATE INDEX removed_executions_of_instance ON removed_executions (instance, id);
+
+-- Whether an instance can never run again: it has completed, was abandoned, or has ended and was replaced.
+CREATE FUNCTION is_closed(bigint) RETURNS boolean LANGUAGE sql STABLE
+    RETURN coalesce((
+        SELECT e.status IN ('completed', 'abandoned') OR e.ended_at IS NOT NULL AND EXISTS (
+            SELECT FROM instances i JOIN instances next USING (job, identity)
+            WHERE i.id = $1 AND next.serial = i.serial + 1)
+        FROM executions e WHERE e.instance = $1 ORDER BY e.id DESC LIMIT 1), false);
 
 CREATE TABLE step_runs (
     id       uuid PRIMARY KEY,
@@ -63,8 +86,14 @@ CREATE TABLE step_runs (
     -- False once the step has been begun afresh.
     current  boolean NOT NULL DEFAULT true,
     rule     bytea NOT NULL,
-    params   bytea NOT NULL
+    params   bytea NOT NULL,
+    -- What it left in its target was dropped, or the last try at that has been made.
+    cleaned  boolean NOT NULL DEFAULT false,
+    -- Its executions are gone, and its plan and rejects are to follow.
+    removed  boolean NOT NULL DEFAULT false
 );
+CREATE INDEX step_runs_of_instance ON step_runs (instance);
+CREATE INDEX step_runs_removed ON step_runs (id) WHERE removed;
 CREATE UNIQUE INDEX one_current_run_per_step ON step_runs (instance, step) WHERE current;
 
 -- A row with no step run is the check with which an execution begins, one for each pool.
@@ -94,12 +123,15 @@ CREATE TABLE step_executions (
     ledger      text NOT NULL,
     failures    text NOT NULL DEFAULT '[]',
     ended_in    bigint,
+    -- No part of its execution's story: it drops what the step run left in its target, and is then deleted.
+    cleanup     boolean NOT NULL DEFAULT false,
     started_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     ended_at    timestamptz,
     CONSTRAINT ended_unless_running CHECK ((ended_at IS NULL) = (status = 'running'))
 ) WITH (fillfactor = 70);
 CREATE INDEX step_executions_of_execution ON step_executions (execution);
 CREATE INDEX step_executions_of_run ON step_executions (step_run, id);
+CREATE INDEX step_executions_cleaning ON step_executions (scope) WHERE cleanup;
 CREATE INDEX step_executions_running ON step_executions (scope) WHERE ended_at IS NULL;
 
 CREATE TABLE partitions (
@@ -203,7 +235,8 @@ CREATE TABLE workers (
     seen_at timestamptz NOT NULL,
     -- Set when that stream breaks. From then on its leases are void, unless it comes back first.
     dead_at timestamptz,
-    limits  text NOT NULL
+    limits  text NOT NULL,
+    version text NOT NULL DEFAULT ''
 ) WITH (fillfactor = 50);
 
 -- Shared by every scope. The stricter of the first two limits holds, except where the third speaks.
@@ -235,3 +268,29 @@ CREATE TABLE holds (
     held     bigint NOT NULL,
     PRIMARY KEY (resource, claim, lane)
 ) WITH (fillfactor = 30, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);
+
+-- Browsers that have signed in to the dashboard. `hidden` is the token under a one-time pad that only the
+-- browser's cookie holds, and `key` is the digest of that pad.
+CREATE TABLE sign_ins (
+    key        bytea PRIMARY KEY,
+    hidden     bytea NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
+CREATE TABLE schedules (
+    job      text PRIMARY KEY,
+    text     text NOT NULL,
+    file     text NOT NULL,
+    given    text NOT NULL,
+    -- As the text says, so that a list need not parse it.
+    cron     text NOT NULL,
+    timezone text NOT NULL,
+    missed   text NOT NULL,
+    -- The first time that has not been dealt with. Null while it is paused.
+    next_at        timestamptz,
+    last_at        timestamptz,
+    last_outcome   text,
+    -- No reference, since it may outlive the execution.
+    last_execution bigint,
+    failure        text
+);

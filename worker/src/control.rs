@@ -19,6 +19,9 @@ use crate::{
     faults,
 };
 
+/// A target that hangs must not keep a slot from real work.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Sends no rows down the whole pipeline, so that what cannot work is refused before any row moves.
 pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
     let (cx, prepared) = (&task.cx, task.prepared);
@@ -60,6 +63,11 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
 
 pub async fn close(task: &mut Task<'_>) -> Result<Outcome> {
     let target = task.prepared.components.target();
+    if task.assignment.discard {
+        let silent = |_| Failure::fatal(format!("the target did not answer within {DISCARD_TIMEOUT:?}"));
+        let discarded = tokio::time::timeout(DISCARD_TIMEOUT, target.discard(&task.cx)).await;
+        return discarded.map_err(silent)?.map(|()| DONE);
+    }
     fence(task, &target).await?;
     if task.assignment.finish {
         target.finish(&task.cx).await.map_err(|it| it.on_line(target.line))?;

@@ -89,4 +89,13 @@ impl Target for Writers {
         }
         Ok(())
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<()> {
+        // One target that is gone does not spare the others.
+        let mut outcome = Ok(());
+        for (sink, cx) in self.all(cx).into_iter().rev() {
+            outcome = outcome.and(sink.discard(&cx).await.map_err(|it| it.on_line(sink.line)));
+        }
+        outcome
+    }
 }

@@ -123,6 +123,11 @@ impl Change<'_> {
     }
 
     async fn end(&mut self, status: Status, steps: &[StepExecution]) -> Result<()> {
+        self.record_end(status, steps).await?;
+        self.start_cleanups().await
+    }
+
+    async fn record_end(&mut self, status: Status, steps: &[StepExecution]) -> Result<()> {
         self.execution.status = status;
         let resume = match self.definition.job.restartable {
             true => format!("resume it with `batchline restart {}`", self.execution.id),
@@ -139,7 +144,11 @@ impl Change<'_> {
                 self.blame(steps);
                 let cause =
                     self.execution.failure.as_ref().map(|failure| self.describe(failure)).unwrap_or_default();
-                Event::error("execution.failed", format!("failed: {cause}; once that is mended, {resume}"))
+                let rows = match self.execution.failure.as_ref().map(|failure| failure.kind) {
+                    Some(Kind::Row) => format!("; `batchline rejects {}` shows the rows", self.execution.id),
+                    _ => String::new(),
+                };
+                Event::error("execution.failed", format!("failed: {cause}{rows}; once that is mended, {resume}"))
                     .of_step(self.execution.failed_step.as_deref())
             }
         };
@@ -209,7 +218,7 @@ impl Change<'_> {
         let newest = instances::newest(&mut self.db, &self.execution.job, &self.execution.identity).await?;
         let later = newest.filter(|it| it.id == self.execution.instance && it.last_execution != id);
         let (problem, advice) = match (self.execution.status, later) {
-            (Status::Abandoned, _) => return Ok(()),
+            (Status::Abandoned, _) => return self.start_cleanups().await,
             (status, _) if status.is_live() => {
                 (format!("is {status}"), format!("first `batchline stop {id}`"))
             }
@@ -232,7 +241,8 @@ impl Change<'_> {
                 let steps = self.steps().await?;
                 self.retire(&steps).await?;
                 self.log(Event::warn("execution.abandoned", "abandoned"));
-                return executions::save(&mut self.db, &self.execution).await;
+                executions::save(&mut self.db, &self.execution).await?;
+                return self.start_cleanups().await;
             }
         };
         Err(Failure::invalid(format!("cannot abandon execution {id}, which {problem}")).advise(advice).into())
@@ -252,7 +262,7 @@ impl Change<'_> {
         }
         self.blame(&steps);
         self.execution.failure.get_or_insert(Doc(failure));
-        self.end(Status::Failed, &steps).await
+        self.record_end(Status::Failed, &steps).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! One transaction on one execution. What it has to tell the world waits for its commit.
 
+mod cleanup;
 mod cuts;
 mod execution;
 mod report;
@@ -13,6 +14,7 @@ use crate::{
     definitions::Definition,
     error::Result,
     log::Event,
+    metrics, spans,
     store::{
         Transaction, executions,
         executions::Execution,
@@ -27,6 +29,8 @@ pub struct Change<'a> {
     pub execution: Execution,
     pub definition: Definition,
     events: Vec<Event>,
+    committed: Vec<metrics::Committed>,
+    ended: Vec<StepExecution>,
 }
 
 impl<'a> Change<'a> {
@@ -61,12 +65,15 @@ impl<'a> Change<'a> {
         execution: Execution,
     ) -> Result<Change<'a>> {
         let definition = coordinator.definitions.of(&mut db, &execution).await?;
-        Ok(Change { coordinator, db, execution, definition, events: Vec::new() })
+        let (events, committed, ended) = Default::default();
+        Ok(Change { coordinator, db, execution, definition, events, committed, ended })
     }
 
     pub async fn commit(self) -> Result<()> {
-        let Change { coordinator, db, execution, events, .. } = self;
+        let Change { coordinator, db, execution, events, committed, ended, .. } = self;
         db.commit().await?;
+        coordinator.counters.count(&execution.job, &committed, &events);
+        spans::send(coordinator, &execution, &ended, &events);
         coordinator.tasks_changed.notify_one();
         coordinator.turns_changed.notify_waiters();
         coordinator.calls_given_back.notify_waiters();

@@ -12,6 +12,7 @@ use super::Change;
 use crate::{
     error::Result,
     log::Event,
+    metrics,
     store::{
         self, executions, plan, rejects,
         steps::{self, Phase, StepExecution},
@@ -30,6 +31,9 @@ impl Change<'_> {
         committed: Vec<Committed>,
         outcome: Outcome,
     ) -> Result<()> {
+        if step.cleanup {
+            return self.report_cleanup(&step, &task, outcome).await;
+        }
         if task.kind != Kind::Chunk {
             store::make_durable(&mut self.db).await?;
         }
@@ -59,6 +63,9 @@ impl Change<'_> {
     pub async fn lose(&mut self, mut step: StepExecution, task: Task) -> Result<()> {
         let worker = task.worker_name.as_deref().unwrap_or_default();
         let failure = Failure::lost(format!("worker {worker} died, froze or was cut off"));
+        if step.cleanup {
+            return self.report_cleanup(&step, &task, Outcome::Failed(failure.into())).await;
+        }
         self.fail_attempt(&mut step, task, failure).await?;
         self.move_on(step).await
     }
@@ -103,6 +110,10 @@ impl Change<'_> {
         for (_, receipt) in receipts.into_iter().filter(|(key, _)| new.remove(key)) {
             step.ledger.tally.add(&receipt.tally)?;
             step.ledger.commits += 1;
+            if !is_tasklet {
+                step.ledger.timeline.add(&step.started_at, jiff::Timestamp::now(), receipt.tally.read);
+            }
+            self.committed.push(metrics::Committed::new(step.step.as_deref(), &receipt.tally));
             match receipt.progress {
                 Progress::Done => step.ledger.finished = is_tasklet,
                 Progress::Onward { .. } | Progress::Divided => {}

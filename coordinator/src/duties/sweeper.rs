@@ -87,7 +87,7 @@ pub async fn end_orphans(coordinator: &Coordinator) -> Result<()> {
         change.end_as_orphan().await?;
         change.commit().await?;
     }
-    Ok(())
+    crate::retention::end_stranded_cleanups(coordinator).await
 }
 
 async fn admit_waiting(coordinator: &Coordinator) -> Result<()> {

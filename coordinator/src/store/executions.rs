@@ -4,7 +4,11 @@ use batchline_model::{Failure, Status, Terms, Values, params::Given};
 use sqlx::{FromRow, query, query_as, query_scalar};
 use uuid::Uuid;
 
-use super::{Db, Doc, instances::Replay};
+use super::{
+    Db, Doc,
+    history::{self, Removed},
+    instances::Replay,
+};
 use crate::error::{Error, Result};
 
 #[derive(Clone, FromRow)]
@@ -46,24 +50,31 @@ macro_rules! select {
     };
 }
 
-pub async fn last_of(db: &mut Db, instance: i64) -> Result<Execution> {
+pub async fn last_of(db: &mut Db, execution: &Execution) -> Result<Execution> {
     let sql = "SELECT max(id) FROM executions WHERE instance = $1";
-    let id = query_scalar(sql).bind(instance).fetch_one(&mut *db).await?;
-    get(db, id).await
+    let last: Option<i64> = query_scalar(sql).bind(execution.instance).fetch_one(&mut *db).await?;
+    get(db, last.unwrap_or(execution.id)).await
 }
 
 pub async fn get(db: &mut Db, id: i64) -> Result<Execution> {
-    query_as(select!("WHERE e.id = $1"))
-        .bind(id)
-        .fetch_optional(db)
-        .await?
-        .ok_or_else(|| Error::no_execution(id))
+    find(db, select!("WHERE e.id = $1"), id).await
 }
 
 /// Every change to an execution, its steps or its plan is made under this lock.
 pub async fn lock(db: &mut Db, id: i64) -> Result<Execution> {
-    let sql = select!("WHERE e.id = $1 FOR NO KEY UPDATE OF e");
-    query_as(sql).bind(id).fetch_optional(db).await?.ok_or_else(|| Error::no_execution(id))
+    find(db, select!("WHERE e.id = $1 FOR NO KEY UPDATE OF e"), id).await
+}
+
+async fn find(db: &mut Db, sql: &'static str, id: i64) -> Result<Execution> {
+    if let Some(execution) = query_as(sql).bind(id).fetch_optional(&mut *db).await? {
+        return Ok(execution);
+    }
+    let Some(Removed { job, status, ended_at }) = history::removed(db, id).await? else {
+        return Err(Error::no_execution(id));
+    };
+    let message =
+        format!("execution {id} was removed; it was of job `{job}`, and ended {status} at {ended_at}");
+    Err(Failure::invalid(message).advise("the coordinator's --retain says how long history is kept").into())
 }
 
 pub async fn lock_for_task(db: &mut Db, task: i64) -> Result<Execution> {
@@ -81,13 +92,22 @@ pub async fn list(
     before: i64,
     limit: i64,
 ) -> Result<Vec<Execution>> {
-    let sql = match job {
-        Some(_) => select!(
-            "WHERE e.job = $1 AND ($2::text IS NULL OR status = $2) AND e.id < $3 ORDER BY e.id DESC LIMIT $4"
+    // Each order is one that only the filter's own index gives. With equalities, a plan made for a common
+    // value would walk the whole history in search of a rare one.
+    let sql = match (job, status) {
+        (Some(_), Some(_)) => select!(
+            "WHERE (e.job, status, e.id) < ($1, $2, $3) AND (e.job, status) >= ($1, $2)
+            ORDER BY e.job DESC, status DESC, e.id DESC LIMIT $4"
         ),
-        None => select!(
-            "WHERE $1::text IS NULL AND ($2::text IS NULL OR status = $2) AND e.id < $3 ORDER BY e.id DESC LIMIT $4"
-        ),
+        (Some(_), None) => {
+            select!("WHERE (e.job, e.id) < ($1, $3) AND e.job >= $1 ORDER BY e.job DESC, e.id DESC LIMIT $4")
+        }
+        (None, Some(_)) => {
+            select!(
+                "WHERE (status, e.id) < ($2, $3) AND status >= $2 ORDER BY status DESC, e.id DESC LIMIT $4"
+            )
+        }
+        (None, None) => select!("WHERE e.id < $3 ORDER BY e.id DESC LIMIT $4"),
     };
     Ok(query_as(sql)
         .bind(job)

@@ -35,17 +35,20 @@ pub struct NewInstance<'a> {
 
 pub async fn newest(db: &mut Db, job: &str, identity: &[u8]) -> Result<Option<Instance>> {
     let sql = "SELECT id, serial, completed_at IS NOT NULL AS is_completed,
-            (SELECT max(id) FROM executions WHERE instance = i.id) AS last_execution
+            coalesce((SELECT max(id) FROM executions WHERE instance = i.id),
+                (SELECT max(id) FROM removed_executions WHERE instance = i.id)) AS last_execution
         FROM instances i WHERE job = $1 AND identity = $2 ORDER BY serial DESC LIMIT 1";
     Ok(query_as(sql).bind(job).bind(identity).fetch_optional(db).await?)
 }
 
 pub async fn insert(db: &mut Db, new: NewInstance<'_>) -> Result<i64> {
-    let sql = "INSERT INTO instances (job, identity, serial, now_micros, inherited, replay)
-        VALUES ($1, $2, $3, coalesce($4, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint), $5, $6)
+    let sql = "INSERT INTO instances (job, identity, serial, now_micros, inherited, replay, replay_of)
+        VALUES ($1, $2, $3, coalesce($4, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint), $5, $6,
+            (SELECT instance FROM executions WHERE id = $7))
         RETURNING id";
     let query = query_scalar(sql).bind(new.job).bind(new.identity).bind(new.serial).bind(new.now_micros);
-    Ok(query.bind(Doc(new.inherited)).bind(new.replay.map(Doc)).fetch_one(db).await?)
+    let query = query.bind(Doc(new.inherited)).bind(new.replay.map(Doc));
+    Ok(query.bind(new.replay.map(|replay| replay.of_execution)).fetch_one(db).await?)
 }
 
 /// The parameters and step values of the job's last completed instance.

@@ -30,6 +30,8 @@ pub struct Ledger {
     pub begun: bool,
     /// Partitions that the input has gained since its plan was made.
     pub unplanned: Vec<String>,
+    #[serde(default)]
+    pub timeline: crate::timeline::Timeline,
 }
 
 impl Ledger {
@@ -71,6 +73,7 @@ pub struct StepExecution {
     pub ledger: Doc<Ledger>,
     pub failures: Doc<Vec<Failure>>,
     pub ended_in: Option<i64>,
+    pub cleanup: bool,
     pub started_at: String,
     pub ended_at: Option<String>,
 }
@@ -100,7 +103,7 @@ macro_rules! with_columns {
         concat!(
             $before,
             " id, execution, step_run, step, pool, uses, ordered, status, settled, phase, ending, ledger, failures, ended_in,
-                rfc3339(started_at) AS started_at, rfc3339(ended_at) AS ended_at ",
+                cleanup, rfc3339(started_at) AS started_at, rfc3339(ended_at) AS ended_at ",
             $after
         )
     };
@@ -112,7 +115,7 @@ pub async fn get(db: &mut Db, id: i64) -> Result<StepExecution> {
 }
 
 pub async fn of_executions(db: &mut Db, executions: &[i64]) -> Result<Vec<StepExecution>> {
-    let sql = with_columns!("SELECT", "FROM step_executions WHERE execution = ANY($1)");
+    let sql = with_columns!("SELECT", "FROM step_executions WHERE execution = ANY($1) AND NOT cleanup");
     Ok(query_as(sql).bind(executions).fetch_all(db).await?)
 }
 

@@ -61,8 +61,14 @@ pub trait Target: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Follows the last `fence` of a step run that will never be resumed. Receipts may go; the fence stays.
+    /// Follows the last `fence` of a step run that has completed. Receipts may go; the fence stays.
     async fn finish(&self, _cx: &Cx) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a step run that did not complete and will never be resumed: raises its fence, and drops its receipts
+    /// and whatever it has not published. It may come months later, so it must not touch the target's rows.
+    async fn discard(&self, _cx: &Cx) -> Result<()> {
         Ok(())
     }
 }

@@ -1,14 +1,11 @@
 //! The `coordinator` and `worker` commands.
 
-use std::{io::IsTerminal, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io::IsTerminal, sync::Arc, time::Duration};
 
 use batchline_api::Registry;
-use batchline_coordinator::{Coordinator, Role};
-use batchline_model::{Failure, Result};
-use batchline_proto::Link;
+use batchline_coordinator::{Coordinator, Role, tls::Listener};
+use batchline_model::Result;
 use batchline_queue::Rabbit;
-use tokio::net::TcpListener;
-use tonic::transport::server::TcpIncoming;
 use tracing::info;
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -17,41 +14,51 @@ use crate::{
     engine,
     exit::Exit,
     signals,
+    trust::{self, Trust},
 };
 
 /// How long calls in hand get at a shutdown. Their callers would only repeat them elsewhere.
 const CALLS_GRACE: Duration = Duration::from_secs(3);
 
 pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
-    let CoordinatorArgs { database_url, server, listen, http, token, config } = arguments;
-    let token = token.filter(|token| !token.is_empty());
-    if !listen.ip().is_loopback() && token.is_none() {
-        return Err(Failure::invalid(format!("anyone who can reach {listen} could run jobs"))
-            .advise("set BATCHLINE_TOKEN here, on the workers and on clients"));
-    }
+    let CoordinatorArgs { database_url, server, listen, http, trust, config, retain } = arguments;
+    let trust = Trust::read(&trust, listen).await?;
     let resources = engine::resources(engine::find_config(config.as_deref(), None).as_deref())?;
+    let _traces = server.traces.start("batchline-coordinator").await?;
     let queue = start(&server).await?;
-    let coordinator = Coordinator::connect(&database_url, queue, Role::Cluster, engine::conditions).await?;
+    let coordinator = Coordinator::connect(
+        &database_url,
+        queue,
+        Role::Cluster,
+        engine::conditions,
+        batchline_expr::evaluate,
+    )
+    .await?;
     coordinator.declare(&resources.limits()).await?;
-    let (listener, address) = bind(listen).await?;
+    let (listener, access) = trust.listen(listen).await?;
+    let address = listener.address();
+    trust.warn_if_exposed(http.into_iter().chain([listen]));
     if let Some(http) = http {
-        tokio::spawn(batchline_coordinator::serve_probes(coordinator.clone(), bind(http).await?.0));
+        let (listener, access) = trust.listen(http).await?;
+        tokio::spawn(batchline_coordinator::web::serve(coordinator.clone(), listener, access, None));
     }
     let shutdown = signals::shutdown()?;
     coordinator.start_duties().await?;
+    if let Some(age) = retain {
+        coordinator.retain(age.0);
+    }
     info!(
         event = "coordinator.started",
         "listening on {address}, with the repository in {}",
         coordinator.repository_address()
     );
-    let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
     let overdue = async {
         shutdown.cancelled().await;
         coordinator.stop();
         tokio::time::sleep(CALLS_GRACE).await;
     };
     tokio::select! {
-        served = batchline_coordinator::serve(coordinator.clone(), connections, token.as_deref()) => served?,
+        served = batchline_coordinator::serve(coordinator.clone(), listener.connections(), access) => served?,
         () = overdue => {}
     }
     info!(event = "coordinator.stopped", "stopped");
@@ -59,11 +66,19 @@ pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
 }
 
 pub async fn worker(arguments: WorkerArgs, registry: Registry) -> Result<Exit> {
-    let WorkerArgs { cluster, server, work, pool, grace } = arguments;
+    let WorkerArgs { cluster, server, work, pool, grace, http } = arguments;
     let resources = engine::resources(engine::find_config(work.config.as_deref(), None).as_deref())?;
-    let link = Link::new(cluster.coordinator.as_deref().unwrap_or_default(), cluster.token.as_deref())?;
+    let link = trust::link(&cluster)?;
+    let _traces = server.traces.start("batchline-worker").await?;
     let options = engine::worker_options(registry, link, start(&server).await?, resources, &work);
-    let options = batchline_worker::Options { pool, grace: grace.0, ..options };
+    if options.link.exposes_token {
+        tracing::warn!(event = "tls.absent", "{}", trust::TOKEN_EXPOSED);
+    }
+    let mut options = batchline_worker::Options { pool, grace: grace.0, ..options };
+    if let Some(http) = http {
+        let monitor = options.monitor.insert(Arc::new(batchline_worker::Monitor::new(options.slots)?));
+        tokio::spawn(crate::probes::serve(monitor.clone(), Listener::bind(http, None).await?));
+    }
     let shutdown = signals::shutdown()?;
     info!(
         event = "worker.started",
@@ -85,16 +100,5 @@ async fn start(server: &ServerArgs) -> Result<Arc<Rabbit>> {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(layer).with(filter_fn(crate::logged::on_servers)).init();
-    let rabbit = Rabbit::connect(&server.amqp_url).await.map_err(|error| {
-        let failure = if error.is_refusal() { Failure::invalid } else { Failure::transient };
-        failure(error.to_string()).advise("check --amqp-url, and that RabbitMQ runs there")
-    })?;
-    Ok(Arc::new(rabbit))
-}
-
-async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
-    let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    let (address, listener) =
-        bound.map_err(|error| Failure::fatal(format!("cannot listen on {address}: {error}")))?;
-    Ok((listener, address))
+    Ok(Arc::new(trust::broker(server).await?))
 }

@@ -12,6 +12,11 @@ pub fn list(executions: &[Execution]) -> String {
     format!("{}\n", json!({ "executions": executions.iter().map(describe).collect::<Value>() }))
 }
 
+/// A completed execution of which no more is known.
+pub fn removed(execution: i64) -> String {
+    format!("{}\n", json!({ "execution": execution, "status": "completed", "removed": true, "steps": [] }))
+}
+
 pub fn refusal(failure: &Failure) -> String {
     format!("{}\n", json!({ "status": "refused", "failure": failure }))
 }

@@ -11,7 +11,9 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{
-    corrections, follow, json, print,
+    corrections,
+    each::Each,
+    follow, json, print,
     session::{PATIENCE, Session, absolute},
     tell,
 };
@@ -25,6 +27,7 @@ use crate::{
 pub struct Submission {
     file: JobFile,
     request: SubmitRequest,
+    each: Option<Each>,
     if_needed: bool,
 }
 
@@ -32,10 +35,14 @@ impl Submission {
     pub fn read(arguments: &LaunchArgs) -> Result<Submission> {
         let (file, job) = read_job(&arguments.job)?;
         let given = given(&arguments.params)?;
-        params::check(&job, &given).map_err(|failure| in_file(failure, &file))?;
+        let each = match &arguments.each {
+            Some((name, range)) => Each::read(&job, &given, name, range).map(Some),
+            None => params::check(&job, &given).map(|()| None),
+        };
+        let each = each.map_err(|failure| in_file(failure, &file))?;
         let request =
             SubmitRequest { job: None, params: given, again: arguments.again, request_id: request_id() };
-        Ok(Submission { file, request, if_needed: arguments.if_needed })
+        Ok(Submission { file, request, each, if_needed: arguments.if_needed })
     }
 
     pub async fn run(
@@ -50,18 +57,20 @@ impl Submission {
     }
 
     pub async fn submit(self, session: &Session, detach: bool, json: bool) -> Result<Exit> {
-        let shutdown = signals::shutdown()?;
         let request = SubmitRequest { job: Some(self.file.clone()), ..self.request };
+        let pardon =
+            |exit| if exit == Exit::AlreadyCompleted && self.if_needed { Exit::Success } else { exit };
+        if let Some(each) = &self.each {
+            return each.submit(session, &request, detach, json).await.map(pardon);
+        }
+        let shutdown = signals::shutdown()?;
         let launch =
             session.link.jobs(PATIENCE, async |mut client| client.submit(request.clone()).await).await;
         let launch = launch.map_err(|failure| in_file(failure, &self.file))?;
         if detach && launch.outcome() != Outcome::AlreadyCompleted {
             return print_launch(session, &launch, json).await.map(|()| Exit::Success);
         }
-        match see_through(session, launch, shutdown, "--again runs it as a new instance", json).await? {
-            Exit::AlreadyCompleted if self.if_needed => Ok(Exit::Success),
-            exit => Ok(exit),
-        }
+        see_through(session, launch, shutdown, "--again runs it as a new instance", json).await.map(pardon)
     }
 }
 
@@ -72,24 +81,27 @@ pub async fn restart(
     json: bool,
 ) -> Result<Exit> {
     let RestartArgs { target, with, skip_limit, from, force, work } = arguments;
-    let corrected = with.map(|path| read_job(&path)).transpose()?.map(|(file, _)| file);
-    let stored = job_of(&session.link, target.id).await?;
-    let mut file = JobFile { config: stored.config.clone(), ..corrected.clone().unwrap_or(stored) };
-    session.prepare_to_work(&mut file, &work, registry).await?;
+    let job = with.map(|path| read_job(&path)).transpose()?.map(|(file, _)| file);
     let skip_limit = skip_limit.map(|limit| limit.0);
-    let request = RestartRequest {
-        execution: target.id,
-        job: corrected,
-        skip_limit,
-        from,
-        force,
-        config: file.config.clone(),
-        request_id: request_id(),
-    };
+    let request = RestartRequest { execution: target.id, job, skip_limit, from, force, ..Default::default() };
     let shutdown = signals::shutdown()?;
-    let launch = session.link.jobs(PATIENCE, async |mut client| client.restart(request.clone()).await).await;
-    let launch = launch.map_err(|failure| in_file(failure, &file))?;
+    let launch = relaunch(session, request, &work, registry).await?;
     see_through(session, launch, shutdown, "there is nothing to resume", json).await
+}
+
+/// Makes the session ready for the execution's job, and asks for the restart.
+pub async fn relaunch(
+    session: &mut Session,
+    request: RestartRequest,
+    work: &WorkArgs,
+    registry: Registry,
+) -> Result<Launch> {
+    let stored = job_of(&session.link, request.execution).await?;
+    let mut file = JobFile { config: stored.config.clone(), ..request.job.clone().unwrap_or(stored) };
+    session.prepare_to_work(&mut file, work, registry).await?;
+    let request = RestartRequest { config: file.config.clone(), request_id: request_id(), ..request };
+    let launch = session.link.jobs(PATIENCE, async |mut client| client.restart(request.clone()).await).await;
+    launch.map_err(|failure| in_file(failure, &file))
 }
 
 pub async fn replay(
@@ -121,7 +133,8 @@ async fn see_through(
     let id = launch.execution;
     match launch.outcome() {
         Outcome::AlreadyCompleted => {
-            tell(&format!("already completed, as execution {id}; {if_done}"));
+            let since = if launch.removed { ", whose history has been removed" } else { "" };
+            tell(&format!("already completed, as execution {id}{since}; {if_done}"));
             if json {
                 print_launch(session, &launch, json).await?;
             }
@@ -138,6 +151,9 @@ async fn see_through(
 async fn print_launch(session: &Session, launch: &Launch, json: bool) -> Result<()> {
     if !json {
         return print(&format!("{}\n", launch.execution));
+    }
+    if launch.removed {
+        return print(&json::removed(launch.execution));
     }
     let id = ExecutionId { execution: launch.execution };
     print(&json::execution(&session.link.jobs(PATIENCE, async |mut client| client.get(id).await).await?))
@@ -157,16 +173,16 @@ pub fn given(pairs: &[(String, String)]) -> Result<params::Given> {
     Ok(given)
 }
 
-fn read_job(path: &Path) -> Result<(JobFile, Job)> {
+pub fn read_job(path: &Path) -> Result<(JobFile, Job)> {
     let file = JobFile { text: engine::read_yaml(path)?, path: absolute(path), config: None };
     let job = Job::parse(&file.text).map_err(|failure| failure.in_file(&path.to_string_lossy()))?;
     Ok((file, job))
 }
 
-fn in_file(failure: Failure, file: &JobFile) -> Failure {
+pub fn in_file(failure: Failure, file: &JobFile) -> Failure {
     if failure.line.is_some() { failure.in_file(batchline_model::file_name(&file.path)) } else { failure }
 }
 
-fn request_id() -> String {
+pub fn request_id() -> String {
     Uuid::new_v4().to_string()
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use batchline_api::{Registry, Resources};
 use batchline_connectors::{files::Folder, postgres::Database};
-use batchline_coordinator::{Coordinator, Role};
+use batchline_coordinator::{Coordinator, Role, access::Access};
 use batchline_localpg::LocalPostgres;
 use batchline_model::{Failure, Job, Result};
 use batchline_proto::{JobFile, Link};
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     args::{ClusterArgs, Place, RepositoryArgs, WorkArgs},
-    engine,
+    engine, trust,
 };
 
 pub const REPOSITORY: &str = "the repository's database";
@@ -71,8 +71,14 @@ impl Session {
     }
 
     pub fn remote(cluster: &ClusterArgs) -> Result<Session> {
-        let link = Link::new(cluster.coordinator.as_deref().unwrap_or_default(), cluster.token.as_deref())?;
-        let flags = flag("--coordinator", "BATCHLINE_COORDINATOR", &link.address);
+        let link = trust::link(cluster)?;
+        if link.exposes_token {
+            super::tell(&format!("warning: {}", trust::TOKEN_EXPOSED));
+        }
+        let mut flags = flag("--coordinator", "BATCHLINE_COORDINATOR", &link.address);
+        flags.extend(
+            cluster.tls_ca.iter().map(|it| flag("--tls-ca", "BATCHLINE_TLS_CA", &it.to_string_lossy())),
+        );
         Ok(Session { description: format!("the cluster at {}", link.address), flags, link, local: None })
     }
 
@@ -83,13 +89,19 @@ impl Session {
             None => private_postgres(create).map(|private| (private.url(), Some(private), String::new()))?,
         };
         let queue = Arc::new(Memory::default());
-        let coordinator =
-            Coordinator::connect(&database_url, queue.clone(), Role::Local, engine::conditions).await?;
+        let coordinator = Coordinator::connect(
+            &database_url,
+            queue.clone(),
+            Role::Local,
+            engine::conditions,
+            batchline_expr::evaluate,
+        )
+        .await?;
         let (link, connections) = Link::in_memory();
         tokio::spawn(batchline_coordinator::serve(
             coordinator.clone(),
             UnboundedReceiverStream::new(connections),
-            None,
+            Access::default(),
         ));
         let description = match private {
             Some(_) => format!("the private Postgres in {PRIVATE_FOLDER}/"),
@@ -98,6 +110,11 @@ impl Session {
         let (workers, shutdown) = Default::default();
         let local = Local { coordinator, queue, database_url, workers, shutdown, _private: private };
         Ok(Session { link, description, flags, local: Some(local) })
+    }
+
+    /// The coordinator within this process, and the URL of its repository.
+    pub fn repository(&self) -> Option<(&Arc<Coordinator>, &str)> {
+        self.local.as_ref().map(|local| (&local.coordinator, local.database_url.as_str()))
     }
 
     pub fn is_local(&self) -> bool {
@@ -132,6 +149,9 @@ impl Session {
 
     pub async fn close(self) {
         if let Some(mut local) = self.local {
+            if !local.workers.is_empty() {
+                local.coordinator.finish_cleanups().await;
+            }
             local.shutdown.cancel();
             while local.workers.join_next().await.is_some() {}
             local.coordinator.close().await;

@@ -48,6 +48,10 @@ impl<T: Send + Sync> Target for Lending<T> {
     async fn finish(&self, cx: &Cx) -> Result<(), Failure> {
         self.lender.finish(cx).await
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<(), Failure> {
+        self.lender.discard(cx).await
+    }
 }
 
 /// Offers a component that works in the database which the job's `use` picks.

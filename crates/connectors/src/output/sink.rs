@@ -205,6 +205,11 @@ impl Target for FileSink {
         }
         output.place.remove(&output.names.run)
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<()> {
+        let output = self.output(cx)?;
+        output.place.remove(&output.names.run)
+    }
 }
 
 #[async_trait]

@@ -110,6 +110,11 @@ pub async fn finish(database: &Database, cx: &Cx) -> Result<()> {
     administer(database, cx, &sql).await.map(drop)
 }
 
+pub async fn discard(database: &Database, cx: &Cx) -> Result<()> {
+    fence(database, cx, &[]).await?;
+    finish(database, cx).await
+}
+
 /// Whether the role may use our tables, or create them where they are missing. It only reads the catalog.
 pub async fn check_privileges(database: &Database, cx: &Cx) -> Result<()> {
     const MAY: &str = "SELECT current_setting('transaction_read_only') = 'on', coalesce(

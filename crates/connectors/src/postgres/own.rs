@@ -84,6 +84,10 @@ impl Target for Lender {
     async fn finish(&self, cx: &Cx) -> Result<()> {
         ledger::finish(&self.database, cx).await
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<()> {
+        ledger::discard(&self.database, cx).await
+    }
 }
 
 /// Holds the fence and the receipt's row. Dropping it rolls back.

@@ -115,10 +115,20 @@ impl Ledger {
         Ok(Claim::Fresh(held))
     }
 
-    pub async fn fence(&self, keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {
+    async fn raise_fence(&self) -> Result<()> {
         let raise =
             doc! { "q": { "_id": &self.scope }, "u": { "$max": { "epoch": self.epoch } }, "upsert": true };
-        self.update(raise, durable()).await?;
+        self.update(raise, durable()).await.map(drop)
+    }
+
+    /// Undoes no half-written chunk, since its documents may by now be another run's.
+    pub async fn discard(&self) -> Result<()> {
+        self.raise_fence().await?;
+        self.finish().await
+    }
+
+    pub async fn fence(&self, keys: &[Key]) -> Result<Vec<(Key, Receipt)>> {
+        self.raise_fence().await?;
         let records = format!("{}/record/", self.scope);
         self.sweep(doc! { "_id": beginning_with(&records) }).await?;
         let wanted =

@@ -177,6 +177,10 @@ impl Target for Writer {
     async fn finish(&self, cx: &Cx) -> Result<()> {
         self.ledger(cx, cx.step_run).await?.finish().await
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<()> {
+        self.ledger(cx, cx.step_run).await?.discard().await
+    }
 }
 
 #[async_trait]

@@ -252,6 +252,10 @@ impl Target for Sql {
     async fn finish(&self, cx: &Cx) -> Result<()> {
         ledger::finish(&self.database, cx).await
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<()> {
+        ledger::discard(&self.database, cx).await
+    }
 }
 
 #[async_trait]

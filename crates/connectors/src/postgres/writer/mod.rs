@@ -200,6 +200,10 @@ impl Target for Writer {
     async fn finish(&self, cx: &Cx) -> Result<()> {
         ledger::finish(&self.0.database, cx).await
     }
+
+    async fn discard(&self, cx: &Cx) -> Result<()> {
+        ledger::discard(&self.0.database, cx).await
+    }
 }
 
 #[async_trait]
