@@ -1,7 +1,7 @@
-//! The conditions of `when` and `expect`, which see bound values and no columns.
+//! The conditions of `when` and `expect`, and the parameters of a schedule, which see bound values and no columns.
 
 use arrow_array::{UInt32Array, cast::AsArray};
-use batchline_api::{Column, Failure, Located, Result, Rows, Scope, Setup, Type, Value, quote};
+use batchline_api::{Column, Failure, Located, Result, Rows, Scope, Setup, Type, Value, convert, quote};
 
 use crate::{
     expression::{Expression, abridge, show},
@@ -71,6 +71,19 @@ pub fn test_condition(condition: &Located<String>, scope: &Scope) -> Result<Verd
         _ => values,
     };
     Ok(Verdict { holds: truth.array.as_boolean().true_count() == 1, shown })
+}
+
+/// The value as text, as a cast would write it.
+pub fn evaluate(text: &Located<String>, scope: &Scope) -> Result<Option<String>> {
+    let computed = Expression::parse(text)?.value(scope, &one_row()?)?;
+    let texts = convert::to_text(&Column { ty: computed.ty, array: computed.array }, &scope.zone);
+    let fault = computed.faults.first().map(|(_, fault)| fault.as_str());
+    match fault.or((!texts.misfits.is_empty()).then_some("the value is out of range")) {
+        Some(fault) => {
+            Err(Failure::invalid(format!("cannot compute {}: {fault}", abridge(text))).on_line(text.line))
+        }
+        None => Ok(texts.array.iter().next().flatten().map(str::to_owned)),
+    }
 }
 
 fn show_value(value: &Value) -> String {

@@ -17,7 +17,7 @@ mod ty;
 use batchline_api::{Language, Located, Result, Setup, Totals};
 use indexmap::IndexMap;
 
-pub use condition::{Verdict, test_condition};
+pub use condition::{Verdict, evaluate, test_condition};
 pub use functions::function_names;
 pub use processors::register;
 

@@ -7,8 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Work, Zone, params::Param, quote,
-    schema, step::Written, suggest,
+    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Work, Zone,
+    params::Param,
+    quote,
+    schedule::{self, Schedule},
+    schema,
+    step::Written,
+    suggest,
 };
 
 const STEPS_MAX: usize = 1000;
@@ -25,6 +30,7 @@ pub struct Job {
     pub restartable: bool,
     pub max_running: u32,
     pub deadline: Option<Duration>,
+    pub schedule: Option<Schedule>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,7 +45,7 @@ pub(crate) struct File {
     steps: Located<Vec<Located<Written>>>,
     /// A tasklet that runs before an execution ends as failed.
     on_failure: Option<Located<Written>>,
-    /// For times that carry no zone, and for SQL sessions. Default: UTC.
+    /// For times that carry no zone, for SQL sessions and for the schedule. Default: UTC.
     #[serde(default)]
     #[schemars(with = "schema::ZoneName")]
     timezone: Zone,
@@ -49,6 +55,8 @@ pub(crate) struct File {
     max_running: Option<NonZeroU32>,
     /// Fail an execution this long after it starts.
     deadline: Option<Span>,
+    /// When a cluster runs the job unasked, once `schedule add` has stored it. Needs `timezone`.
+    schedule: Option<Located<schedule::Written>>,
 }
 
 impl Job {
@@ -67,6 +75,8 @@ impl Job {
             check_name("parameter", name, "_", param.line)?;
             param.check(name, &file.timezone).map_err(|failure| failure.on_line(param.line))?;
         }
+        let named_zone = node.get("timezone").map(|_| &file.timezone);
+        let schedule = file.schedule.map(|it| Schedule::read(it, &file.params, named_zone)).transpose()?;
         let mut steps = steps(file.steps)?;
         let on_failure = file.on_failure.is_some().then_some(steps.len());
         steps.extend(file.on_failure.map(failure_handler).transpose()?);
@@ -79,6 +89,7 @@ impl Job {
             restartable: file.restartable.unwrap_or(true),
             max_running: file.max_running.map_or(1, NonZeroU32::get),
             deadline: file.deadline.map(|span| span.0).filter(|deadline| !deadline.is_zero()),
+            schedule,
         };
         job.check_cycles()?;
         job.check_stages()?;

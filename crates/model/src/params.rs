@@ -58,7 +58,11 @@ impl Param {
         self.default.as_ref().map(value).transpose()
     }
 
-    fn parse(&self, name: &str, text: &str, zone: &Zone) -> Result<Value> {
+    pub fn is_identifying(&self) -> bool {
+        self.identifying != Some(false)
+    }
+
+    pub fn parse(&self, name: &str, text: &str, zone: &Zone) -> Result<Value> {
         if text.len() > VALUE_BYTES_MAX {
             return Err(Failure::invalid(format!(
                 "parameter `{name}` is longer than {VALUE_BYTES_MAX} bytes"
@@ -136,7 +140,7 @@ pub fn bind(job: &Job, given: &Given, inherited: &Values) -> Result<Bound> {
     // An inherited value moves on when the instance completes. If it were part of the identity, the same
     // command would then load an old range again. So it identifies only when nothing else does.
     let (chosen, moving): (Vec<_>, Vec<_>) = (job.params.iter())
-        .filter(|(_, param)| param.identifying != Some(false))
+        .filter(|(_, param)| param.is_identifying())
         .partition(|(name, param)| param.default_from.is_none() || given.contains_key(*name));
     let is_open_ended = chosen.is_empty() && !moving.is_empty();
     let identifying = if is_open_ended { moving } else { chosen };

@@ -4,6 +4,7 @@ mod flow;
 mod params;
 mod resume;
 mod retry;
+mod schedule;
 mod tally;
 mod yaml;
 
