@@ -25,6 +25,9 @@ pub async fn start(coordinator: &Arc<Coordinator>) -> Result<()> {
     spawn(coordinator, sweeper::run(coordinator.clone()));
     spawn(coordinator, endings::run(coordinator.clone()));
     spawn(coordinator, progress::run(coordinator.clone()));
+    if coordinator.scope == CLUSTER_SCOPE {
+        spawn(coordinator, crate::schedules::firing::run(coordinator.clone()));
+    }
     Ok(())
 }
 

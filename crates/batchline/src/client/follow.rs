@@ -56,7 +56,7 @@ pub async fn follow(
     Ok(Exit::of_execution(&execution))
 }
 
-async fn until_ended(session: &Session, execution: i64, progress: &Progress) -> Result<Execution> {
+pub async fn until_ended(session: &Session, execution: i64, progress: &Progress) -> Result<Execution> {
     let (link, mut is_lost) = (&session.link, false);
     loop {
         let mut views = link

@@ -8,6 +8,7 @@ mod cluster;
 mod command;
 mod compressed;
 mod crashes;
+mod dashboard;
 mod deploy;
 mod documents;
 mod drafting;

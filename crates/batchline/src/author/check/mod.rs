@@ -7,7 +7,7 @@ mod salvage;
 mod steps;
 
 use batchline_api::Registry;
-use batchline_model::{Result, params};
+use batchline_model::{Job, Result, params};
 
 use self::findings::Findings;
 use super::trial::TrialArgs;
@@ -32,6 +32,7 @@ pub async fn run(arguments: TrialArgs, registry: Registry, json: bool) -> Result
         let (mut values, failures) = params::bind_some(&salvaged.job, &given);
         values.retain(|name, _| !salvaged.untyped.contains(name));
         failures.into_iter().for_each(|failure| findings.error(failure));
+        check_schedule(&salvaged.job, &mut findings);
         let surroundings = arguments.surroundings(resources)?;
         let subject = steps::Subject { salvaged, registry, surroundings, has_all_resources, params: values };
         steps::check(&subject, &mut findings).await;
@@ -42,4 +43,14 @@ pub async fn run(arguments: TrialArgs, registry: Registry, json: bool) -> Result
         (false, false) => client::print(&findings.text())?,
     }
     Ok(if findings.has_errors() { Exit::BadUsage } else { Exit::Success })
+}
+
+/// Computes the parameters of the next firing.
+fn check_schedule(job: &Job, findings: &mut Findings<'_>) {
+    let Some(schedule) = &job.schedule else { return };
+    let failures: Vec<_> = match schedule.cron.next(jiff::Timestamp::now().as_second()) {
+        Ok(at) => schedule.values_at(job, at, batchline_expr::evaluate).filter_map(Result::err).collect(),
+        Err(failure) => vec![failure],
+    };
+    failures.into_iter().for_each(|failure| findings.error(failure));
 }

@@ -98,6 +98,7 @@ fn without_job_key(job: &Node, failure: &Failure, untyped: &mut Vec<String>) -> 
     let value = match key {
         "steps" => return None,
         "job" => Some(job.with_text("job")),
+        "timezone" if failure.unknown_key().is_none() => Some(job.with_text("UTC")),
         "params" => {
             let params = job.get(key)?;
             let name = key_at(params, line)?;

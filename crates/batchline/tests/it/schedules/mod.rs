@@ -1,0 +1,4 @@
+//! Schedules on real coordinators, and backfills.
+
+mod each;
+mod firing;
