@@ -14,8 +14,6 @@ spec:
     - port: http
       path: /metrics
       interval: {{ $.Values.podMonitor.interval }}
-      # Otherwise Prometheus renames the metrics' own `job` label.
-      honorLabels: true
       {{- if eq $component "coordinator" }}
       scheme: {{ include "batchline.scheme" $ }}
       authorization:

@@ -44,8 +44,20 @@ fn all_blocks() -> Vec<Block> {
     blocks
 }
 
+/// Its examples need a Kubernetes API server or Compose, and are run by the tests of `deploy`.
+const DEPLOYMENT: &str = "docs/kubernetes.md";
+
 fn blocks(language: &str) -> Vec<Block> {
-    all_blocks().into_iter().filter(|block| block.language == language).collect()
+    let is_wanted = |block: &Block| block.language == language && !block.place.starts_with(DEPLOYMENT);
+    all_blocks().into_iter().filter(is_wanted).collect()
+}
+
+pub fn deployment_examples() -> Vec<String> {
+    all_blocks()
+        .into_iter()
+        .filter(|block| block.place.starts_with(DEPLOYMENT))
+        .map(|block| block.text)
+        .collect()
 }
 
 /// Python is run by the YAML beside it. The last three only show output.
