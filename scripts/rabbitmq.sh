@@ -1,11 +1,12 @@
 #!/bin/sh
 # A private RabbitMQ node on loopback, run as the current user, with all its files in FOLDER.
 #
-#   rabbitmq.sh FOLDER AMQP_PORT DIST_PORT EPMD_PORT start [VHOSTS]
+#   rabbitmq.sh FOLDER AMQP_PORT DIST_PORT EPMD_PORT start [VHOSTS [TLS_PORT]]
 #   rabbitmq.sh FOLDER AMQP_PORT DIST_PORT EPMD_PORT ctl ARGUMENT...
 #
 # `start` stays in the foreground: give it a process group of its own, and end that group to stop it. It is ready
 # once AMQP_PORT answers. The user guest (password guest) may use the virtual hosts /, v1, v2 ... up to VHOSTS.
+# TLS_PORT serves server.crt and server.key, which must be in FOLDER.
 set -eu
 
 mkdir -p "$1"
@@ -48,6 +49,12 @@ END
 cat >rabbitmq.conf <<END
 listeners.tcp.1 = 127.0.0.1:$amqp_port
 load_definitions = $PWD/definitions.json
+END
+[ -z "${2:-}" ] || cat >>rabbitmq.conf <<END
+listeners.ssl.1 = 127.0.0.1:$2
+ssl_options.certfile = $PWD/server.crt
+ssl_options.keyfile = $PWD/server.key
+ssl_options.verify = verify_none
 END
 echo '[].' >plugins
 

@@ -52,6 +52,12 @@ impl Failure {
         let whole = status.metadata().get_bin(FAILURE_KEY).and_then(|value| value.to_bytes().ok());
         match whole.and_then(|bytes| Failure::decode(bytes).ok()) {
             Some(failure) => failure.into(),
+            // Only tonic gives this code, to a message that is too large.
+            None if status.code() == Code::OutOfRange => {
+                let sizes = status.message().rsplit_once("too large: ").map_or(status.message(), |it| it.1);
+                model::Failure::invalid(format!("the message is too large ({sizes})"))
+                    .advise("send less at once: fewer corrections, or a smaller `chunk`")
+            }
             None if is_passing(status) => model::Failure::transient(status.message()),
             None => model::Failure::fatal(status.message()),
         }

@@ -1,6 +1,7 @@
 use std::{
     error::Error,
     io,
+    net::IpAddr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -15,7 +16,7 @@ use tonic::{
     Code, Request, Response, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri},
 };
 
 use crate::{MESSAGE_BYTES_MAX, admin_client::AdminClient, jobs_client::JobsClient, work_client::WorkClient};
@@ -49,6 +50,8 @@ pub struct Link {
     channels: Arc<[Channel]>,
     current: Arc<AtomicUsize>,
     bearer: Bearer,
+    /// The token would leave this machine unencrypted.
+    pub exposes_token: bool,
 }
 
 /// Whether the same call may succeed later, or on another coordinator.
@@ -69,11 +72,24 @@ pub fn check_token(token: &str, flag: &str) -> Result<()> {
 impl Link {
     /// `urls` is a list with commas between. Nothing is reached until the first call.
     pub fn new(urls: &str, token: Option<&str>) -> Result<Link> {
-        let channels =
-            urls.split(',').map(|url| Ok(endpoint(url.trim())?.connect_lazy())).collect::<Result<_>>()?;
-        let bearer = token.map(|token| format!("Bearer {token}").parse()).transpose();
-        let bearer = bearer.map_err(|_| Failure::invalid("the token must be printable ASCII"))?;
-        Ok(Link { address: urls.into(), channels, current: Arc::default(), bearer: Bearer(bearer) })
+        Link::trusting(urls, token, None)
+    }
+
+    /// With an `authority`, as PEM, only certificates that it signed are trusted. Without, the system's are.
+    pub fn trusting(urls: &str, token: Option<&str>, authority: Option<&str>) -> Result<Link> {
+        let endpoints: Vec<_> =
+            urls.split(',').map(|url| endpoint(url.trim(), authority)).collect::<Result<_>>()?;
+        let token = token.map(str::trim).filter(|token| !token.is_empty());
+        token.map(|token| check_token(token, "--token")).transpose()?;
+        let mut bearer = token.and_then(|token| format!("Bearer {token}").parse::<AsciiMetadataValue>().ok());
+        bearer.iter_mut().for_each(|bearer| bearer.set_sensitive(true));
+        Ok(Link {
+            address: urls.into(),
+            channels: endpoints.iter().map(Endpoint::connect_lazy).collect(),
+            current: Arc::default(),
+            bearer: Bearer(bearer),
+            exposes_token: token.is_some() && endpoints.iter().any(|endpoint| is_exposed(endpoint.uri())),
+        })
     }
 
     /// A link within this process, and the connections for its server to accept.
@@ -86,7 +102,10 @@ impl Link {
         });
         let channel = Endpoint::from_static("http://in-memory").connect_with_connector_lazy(connector);
         let (address, channels) = ("this process".into(), [channel].into());
-        (Link { address, channels, current: Arc::default(), bearer: Bearer(None) }, incoming)
+        (
+            Link { address, channels, current: Arc::default(), bearer: Bearer(None), exposes_token: false },
+            incoming,
+        )
     }
 
     pub async fn jobs<T, F>(&self, patience: Duration, call: impl Fn(JobsClient<Transport>) -> F) -> Result<T>
@@ -116,12 +135,13 @@ impl Link {
         self.call(patience, |way| call(AdminClient::new(way))).await
     }
 
-    /// Fails as transient only once every coordinator has been tried, and `patience` is spent.
+    /// Fails as transient only once every coordinator has been tried, and `patience` is spent. Fails at
+    /// once if no handshake with any of them can succeed.
     async fn call<T, F>(&self, patience: Duration, call: impl Fn(Transport) -> F) -> Result<T>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        let (began, mut tries) = (Instant::now(), 0);
+        let (began, mut tries, mut distrusted) = (Instant::now(), 0, 0);
         loop {
             let at = self.current.load(Relaxed);
             let channel = self.channels[at % self.channels.len()].clone();
@@ -132,6 +152,12 @@ impl Link {
             };
             let _ = self.current.compare_exchange(at, at.wrapping_add(1), Relaxed, Relaxed);
             tries += 1;
+            let of_tls =
+                status.source().and_then(|_| self.unreachable(&status).of_tls("--tls-ca", "http://"));
+            distrusted = if of_tls.is_some() { distrusted + 1 } else { 0 };
+            if let Some(failure) = of_tls.filter(|_| distrusted == self.channels.len()) {
+                return Err(failure);
+            }
             if tries % self.channels.len() == 0 {
                 if began.elapsed() >= patience {
                     return Err(self.unreachable(&status));
@@ -156,16 +182,55 @@ impl Link {
     }
 }
 
-fn endpoint(url: &str) -> Result<Endpoint> {
-    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+fn endpoint(url: &str, authority: Option<&str>) -> Result<Endpoint> {
+    if url.contains('@') {
+        return Err(Failure::invalid("a coordinator's address holds no user or password")
+            .advise("give the token as BATCHLINE_TOKEN"));
+    }
+    let scheme = if authority.is_some() { "https" } else { "http" };
+    let full = if url.contains("://") { url.to_owned() } else { format!("{scheme}://{url}") };
+    let endpoint = Endpoint::from_shared(full).ok();
     let endpoint =
-        Endpoint::from_shared(full).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-    let endpoint = endpoint.ok_or_else(|| {
-        Failure::invalid(format!("`{url}` is not a coordinator's address"))
-            .advise("write it as http://127.0.0.1:7700")
-    })?;
-    Ok(endpoint
+        endpoint.filter(|it| matches!(it.uri().scheme_str(), Some("http" | "https"))).ok_or_else(|| {
+            Failure::invalid(format!("`{url}` is not a coordinator's address"))
+                .advise("write it as http://127.0.0.1:7700, or with https://")
+        })?;
+    let endpoint = endpoint
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(PING_EVERY)
-        .keep_alive_timeout(PING_TIMEOUT))
+        .keep_alive_timeout(PING_TIMEOUT);
+    let tls = ClientTlsConfig::new().domain_name(host(endpoint.uri())).timeout(CONNECT_TIMEOUT);
+    let tls = match (is_plain(endpoint.uri()), authority) {
+        (true, None) => return Ok(endpoint),
+        (true, Some(_)) => {
+            return Err(Failure::invalid(format!("--tls-ca is given, but {url} would not be encrypted"))
+                .advise("write it with https://"));
+        }
+        (false, None) => tls.with_native_roots(),
+        (false, Some(pem)) => tls.ca_certificate(Certificate::from_pem(pem)),
+    };
+    endpoint.tls_config(tls).map_err(|error| {
+        Failure::invalid(format!("cannot set up TLS for {url}: {}", error.source().unwrap_or(&error)))
+            .advise("give --tls-ca the authority's certificate, as PEM")
+    })
+}
+
+fn host(uri: &Uri) -> &str {
+    uri.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+fn is_plain(uri: &Uri) -> bool {
+    uri.scheme_str() == Some("http")
+}
+
+fn is_exposed(uri: &Uri) -> bool {
+    is_plain(uri) && host(uri) != "localhost" && !host(uri).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[test]
+fn only_plain_text_beyond_loopback_is_exposed() {
+    for safe in ["http://127.0.0.1:1", "http://[::1]:1", "http://localhost:1", "https://batch.example:1"] {
+        assert!(!is_exposed(&safe.parse().unwrap()), "{safe}");
+    }
+    assert!(is_exposed(&Uri::from_static("http://batch.example:1")));
 }

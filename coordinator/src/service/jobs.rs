@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use super::{Reply, Service, answer};
+use super::{Reply, Service, answer, sizes};
 use crate::{
     Coordinator,
     change::Change,
@@ -29,15 +29,24 @@ impl Jobs for Service {
     type ListRejectsStream = ReceiverStream<Result<proto::Reject, Status>>;
 
     async fn submit(&self, request: Request<proto::SubmitRequest>) -> Reply<proto::Launch> {
-        call!(self, coordinator, request, { launch::submit(coordinator, request).await })
+        call!(self, coordinator, request, {
+            sizes::submit(&request)?;
+            launch::submit(coordinator, request).await
+        })
     }
 
     async fn restart(&self, request: Request<proto::RestartRequest>) -> Reply<proto::Launch> {
-        call!(self, coordinator, request, { launch::restart(coordinator, request).await })
+        call!(self, coordinator, request, {
+            sizes::restart(&request)?;
+            launch::restart(coordinator, request).await
+        })
     }
 
     async fn replay(&self, request: Request<proto::ReplayRequest>) -> Reply<proto::Launch> {
-        call!(self, coordinator, request, { replay::replay(coordinator, request).await })
+        call!(self, coordinator, request, {
+            sizes::replay(&request)?;
+            replay::replay(coordinator, request).await
+        })
     }
 
     async fn stop(&self, request: Request<ExecutionId>) -> Reply<proto::Execution> {

@@ -102,7 +102,12 @@ async fn connect(options: &PgConnectOptions) -> Result<Db> {
     let connected = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.unwrap_or(Err(timed_out));
     let mut db = connected.map_err(|error| {
         let Error(failure) = error.into();
-        failure.at(address(options)).advise("check --database-url, and that Postgres runs there")
+        let failure = failure.at(address(options));
+        failure.of_tls("the URL's sslrootcert", "sslmode=disable").unwrap_or_else(|| {
+            failure.advise(
+                "check --database-url, with its sslmode and sslrootcert, and that Postgres runs there",
+            )
+        })
     })?;
     db.execute(SESSION).await?;
     Ok(db)

@@ -1,6 +1,7 @@
 //! Private servers and child processes for tests. None outlives the test process, however that ends.
 
 mod api;
+mod authority;
 mod mongo;
 mod pooler;
 mod port;
@@ -12,6 +13,7 @@ mod tap;
 mod wait;
 
 pub use api::{MockApi, Reply, Request};
+pub use authority::Authority;
 use batchline_localpg::watchdog;
 pub use mongo::Mongo;
 pub use pooler::Pooler;
@@ -28,7 +30,7 @@ pub use wait::{DEADLINE, eventually};
 pub fn is_missing(program: &str) -> bool {
     use std::io::Write;
 
-    let missing = std::env::var_os(format!("NO_{}", program.to_uppercase())).is_some();
+    let missing = std::env::var_os(format!("NO_{}", program.to_uppercase().replace('-', "_"))).is_some();
     if missing {
         // Not `eprintln!`, which the test harness would swallow.
         let test = std::thread::current();

@@ -1,12 +1,17 @@
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicU32, Ordering},
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, chown},
+    path::Path,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use batchline_localpg::{Cluster, Durability, Listen};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use crate::{free_port, watchdog::Folder};
+use crate::{Authority, free_port, watchdog::Folder};
 
 const SETTINGS: &[&str] = &["max_connections=600", "jit=off"];
 
@@ -26,9 +31,31 @@ impl Postgres {
 
     /// A server of the caller's own.
     pub fn start() -> Self {
+        Self::prepared(|_| {})
+    }
+
+    /// A second shared server, which takes only TLS, with a certificate from [`Authority::shared`], and asks
+    /// every role but the superuser for its password. The first stays plain, so that a [`crate::Tap`] can read.
+    pub fn secured() -> &'static Self {
+        static SECURED: OnceLock<Postgres> = OnceLock::new();
+        SECURED.get_or_init(|| {
+            Self::prepared(|data| {
+                Authority::shared().issue(data);
+                let owner = data.metadata().expect("the data folder").uid();
+                chown(data.join("server.key"), Some(owner), None).expect("give Postgres its key");
+                let rules = "hostssl all postgres all trust\nhostssl all all all scram-sha-256\n";
+                fs::write(data.join("pg_hba.conf"), rules).expect("write pg_hba.conf");
+                fs::write(data.join("postgresql.auto.conf"), "ssl = on\n").expect("turn TLS on");
+            })
+        })
+    }
+
+    /// `prepare` gets the data folder before the server starts.
+    fn prepared(prepare: impl FnOnce(&Path)) -> Self {
         let folder = Folder::for_postgres();
         let cluster = Cluster::init(folder.path(), Listen::Loopback(free_port()), Durability::Throwaway)
             .unwrap_or_else(|error| panic!("{error}"));
+        prepare(&folder.path().join("data"));
         let postgres = Self { cluster, databases: AtomicU32::new(0), _folder: folder };
         postgres.restart();
         postgres

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    Process, free_port,
+    Authority, Process, free_port,
     wait::{listens, wait_until},
     watchdog::Folder,
 };
@@ -21,6 +21,7 @@ pub struct Rabbit {
     folder: Folder,
     /// AMQP, Erlang distribution and epmd.
     ports: [u16; 3],
+    tls_port: Option<u16>,
     vhosts_at_boot: u32,
     vhosts_taken: AtomicU32,
 }
@@ -29,22 +30,26 @@ impl Rabbit {
     /// The one broker of this test binary. A test that kills its broker uses [`Rabbit::start`].
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Rabbit> = OnceLock::new();
-        SHARED.get_or_init(|| Self::with_vhosts(64))
+        SHARED.get_or_init(|| Self::with_vhosts(64, Some(free_port())))
     }
 
     /// A broker of the caller's own.
     pub fn start() -> Self {
-        Self::with_vhosts(4)
+        Self::with_vhosts(4, None)
     }
 
-    fn with_vhosts(vhosts_at_boot: u32) -> Self {
+    fn with_vhosts(vhosts_at_boot: u32, tls_port: Option<u16>) -> Self {
         let rabbit = Self {
             node: Mutex::new(None),
             folder: Folder::new(),
             ports: [free_port(), free_port(), free_port()],
+            tls_port,
             vhosts_at_boot,
             vhosts_taken: AtomicU32::new(0),
         };
+        if tls_port.is_some() {
+            Authority::shared().issue(rabbit.folder.path());
+        }
         rabbit.restart();
         rabbit
     }
@@ -65,6 +70,12 @@ impl Rabbit {
         self.url_of(&name)
     }
 
+    /// One of the shared broker's URLs, by its TLS port. The certificate is from [`Authority::shared`].
+    pub fn over_tls(&self, url: &str) -> String {
+        let port = self.tls_port.expect("the shared broker");
+        url.replace("amqp:", "amqps:").replace(&format!(":{}/", self.ports[0]), &format!(":{port}/"))
+    }
+
     /// Crashes the broker.
     pub fn kill(&self) {
         self.node.lock().unwrap().take();
@@ -75,10 +86,14 @@ impl Rabbit {
     pub fn restart(&self) {
         self.kill();
         let vhosts = self.vhosts_at_boot.max(self.vhosts_taken.load(Ordering::Relaxed));
-        let node = Process::spawn(self.script().args(["start", &vhosts.to_string()]));
+        let node = Process::spawn(
+            self.script()
+                .args(["start", &vhosts.to_string()])
+                .args(self.tls_port.map(|port| port.to_string())),
+        );
         wait_until("RabbitMQ to start", || {
             assert_eq!(node.exit_status(), None, "RabbitMQ ended");
-            listens(self.ports[0])
+            listens(self.ports[0]) && self.tls_port.is_none_or(listens)
         });
         *self.node.lock().unwrap() = Some(node);
     }

@@ -140,5 +140,5 @@ async fn a_token_is_needed_beyond_loopback_and_then_checked() {
         assert_eq!(listed.is_ok(), is_let_in, "{token:?}");
     }
     let worker = Process::spawn(cluster.command(&format!("worker --coordinator {address}")));
-    Output::of(&worker).await.exits(1).says("refused the token");
+    Output::of(&worker).await.exits(1).says("needs a token");
 }

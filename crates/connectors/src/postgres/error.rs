@@ -39,7 +39,7 @@ fn kind_of_code(code: &str, raised: bool) -> Kind {
 
 fn advice(code: &str) -> Option<&'static str> {
     Some(match code {
-        "28000" | "28P01" => "check the user and password in the resource's URL, and pg_hba.conf",
+        "28000" | "28P01" => "check the user, password and sslmode in the resource's URL, and pg_hba.conf",
         "3D000" => "create the database, or correct the resource's URL",
         "42501" => "grant that to the resource's user",
         "3F000" | "42P01" | "42703" => "create it, or correct the name",
@@ -51,11 +51,13 @@ fn advice(code: &str) -> Option<&'static str> {
 
 pub fn classify(error: &sqlx::Error) -> Failure {
     let hint = from_server(error).and_then(PgDatabaseError::hint).map(tidy);
-    Failure {
+    let failure = Failure {
         advice: advice(code(error)).map(str::to_owned).or(hint),
         lacks: from_server(error).and_then(lacked).map(Box::from),
         ..Failure::new(kind(error), describe(error))
-    }
+    };
+    let of_tls = failure.of_tls("the URL's sslrootcert", "sslmode=disable");
+    of_tls.filter(|_| from_server(error).is_none()).unwrap_or(failure)
 }
 
 /// The schema, table, type or function that does not exist.

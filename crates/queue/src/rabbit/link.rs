@@ -6,8 +6,9 @@ use lapin::{
     Channel, Connection, ConnectionProperties, ErrorKind,
     options::QueueDeclareOptions,
     protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError},
+    tcp::OwnedTLSConfig,
     types::{AMQPValue, FieldTable, ShortString},
-    uri::AMQPUri,
+    uri::{AMQPScheme, AMQPUri},
 };
 use tokio::sync::Mutex;
 
@@ -22,22 +23,27 @@ pub(super) type Fault = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct Link {
     uri: AMQPUri,
+    authority: Option<String>,
     name: &'static str,
     connection: Mutex<Option<Arc<Connection>>>,
 }
 
 impl Link {
-    pub fn new(url: &str, name: &'static str) -> Result<Self, Error> {
+    pub fn new(url: &str, authority: Option<&str>, name: &'static str) -> Result<Self, Error> {
         // The parser's own message may quote the password.
         let mut uri: AMQPUri = url.parse().map_err(|_| Error {
             message: "the broker's URL is not of the form amqp://USER:PASSWORD@HOST:PORT/VHOST".into(),
             refusal: true,
         })?;
+        if authority.is_some() && uri.scheme != AMQPScheme::AMQPS {
+            let message = "an authority is given for the broker, but its URL does not begin with amqps://";
+            return Err(Error { message: message.into(), refusal: true });
+        }
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        Ok(Self { uri, name, connection: Mutex::default() })
+        Ok(Self { uri, authority: authority.map(str::to_owned), name, connection: Mutex::default() })
     }
 
     pub async fn connection(&self) -> Result<Arc<Connection>, Fault> {
@@ -46,7 +52,10 @@ impl Link {
             return Ok(connection.clone());
         }
         let properties = ConnectionProperties::default().with_connection_name(self.name.into());
-        let connection = Connection::connect_uri(self.uri.clone(), properties).await?;
+        let tls = OwnedTLSConfig { identity: None, cert_chain: self.authority.clone() };
+        let runtime = lapin::runtime::default_runtime()?;
+        let connection =
+            Connection::connect_uri_with_config(self.uri.clone(), properties, tls, runtime).await?;
         Ok(current.insert(Arc::new(connection)).clone())
     }
 
@@ -60,8 +69,11 @@ impl Link {
         tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(silence).map_err(|fault| {
             let (host, port) = (&self.uri.authority.host, self.uri.authority.port);
             let refusal = fault.downcast_ref().is_some_and(is_refusal);
-            let advice =
-                if refusal { " (check the URL's scheme, user, password and virtual host)" } else { "" };
+            let advice = match refusal {
+                true if fault.downcast_ref().is_some_and(is_of_tls) => " (in the TLS handshake)",
+                true => " (check the URL's user, password and virtual host)",
+                false => "",
+            };
             Error {
                 message: format!("cannot {action} the broker at {host}:{port}: {fault}{advice}"),
                 refusal,
@@ -77,10 +89,12 @@ fn is_refusal(error: &lapin::Error) -> bool {
             AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)
                 | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)
         ),
-        // An amqps:// URL in a build without TLS.
-        ErrorKind::IOError(error) => error.kind() == io::ErrorKind::Unsupported,
-        _ => false,
+        _ => is_of_tls(error),
     }
+}
+
+fn is_of_tls(error: &lapin::Error) -> bool {
+    matches!(error.kind(), ErrorKind::IOError(error) if error.kind() == io::ErrorKind::InvalidData)
 }
 
 /// Makes the queue if it is missing.

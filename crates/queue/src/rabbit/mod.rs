@@ -22,9 +22,14 @@ pub struct Rabbit {
 impl Rabbit {
     /// Fails within seconds if the broker is unreachable or refuses. Later failures are mended as they come.
     pub async fn connect(url: &str) -> Result<Self, Error> {
-        let publishing = Link::new(url, "batchline publisher")?;
+        Self::connect_trusting(url, None).await
+    }
+
+    /// For an `amqps://` URL. The `authority`, as PEM, is trusted beside the system's.
+    pub async fn connect_trusting(url: &str, authority: Option<&str>) -> Result<Self, Error> {
+        let publishing = Link::new(url, authority, "batchline publisher")?;
         publishing.attempt("connect to", publishing.connection()).await?;
-        let consumers = Consumers::new(Link::new(url, "batchline consumer")?);
+        let consumers = Consumers::new(Link::new(url, authority, "batchline consumer")?);
         Ok(Self { publisher: Publisher::new(publishing), consumers: Arc::new(consumers) })
     }
 }
