@@ -1,6 +1,8 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 WITH := scripts/with.sh
 VENV := target/tools/venv
+NPM := target/tools/npm
+ASSETS := coordinator/src/web/assets
 sources = $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.$(1)' -print)
 
 # These targets use private servers, whatever the environment names.
@@ -24,7 +26,7 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
 test:
-	$(WITH) postgres pgbouncer rabbitmq promtool python jq openssl 'mongod?' 'weed?' 'grpcurl?' \
+	$(WITH) postgres pgbouncer rabbitmq promtool python jq chromium openssl 'mongod?' 'weed?' 'grpcurl?' \
 		'etcd?' 'kube-apiserver?' 'kubectl?' 'helm?' 'docker-compose?' -- cargo test --workspace --locked
 
 chaos: SEED = 1
@@ -35,13 +37,22 @@ chaos:
 		$(WITH) postgres rabbitmq 'mongod?' 'weed?' -- \
 		cargo test --locked -p batchline --test it chaos::many_seeds -- --ignored --nocapture
 
-lint: $(VENV)/installed
+lint: $(VENV)/installed $(NPM)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(WITH) shellcheck -- shellcheck .ci/run $(call sources,sh)
 	$(WITH) python -- $(VENV)/bin/ruff check --no-cache --config scripts/ruff.toml $(call sources,py)
 	$(WITH) python -- $(VENV)/bin/ruff format --no-cache --config scripts/ruff.toml --check $(call sources,py)
 	$(WITH) python -- $(VENV)/bin/mypy --strict --explicit-package-bases --cache-dir target/tools/mypy $(call sources,py)
+	$(WITH) node -- $(NPM)/node_modules/.bin/biome check --error-on-warnings --config-path scripts/web $(ASSETS)
+	$(WITH) node -- $(NPM)/node_modules/.bin/tsc --allowJs --checkJs --strict --noUncheckedIndexedAccess --noEmit \
+		--target es2022 $(ASSETS)/*.js
+
+$(NPM)/installed: scripts/web/package.json scripts/web/package-lock.json
+	mkdir -p $(NPM)
+	cp $^ $(NPM)
+	$(WITH) node -- npm ci --prefix $(NPM) --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(VENV)/installed: scripts/lint-requirements.txt bench/requirements.txt
 	$(WITH) venv -- python3 -m venv --clear $(VENV)

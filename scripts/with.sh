@@ -23,6 +23,8 @@ lacking() {
     python) has python3 || echo python3 ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     shellcheck | openssl | jq) has "$1" || echo "$1" ;;
+    node) has npm || echo npm ;;
+    chromium) { has chromium && has chromedriver; } || echo chromium chromium-driver chromium-sandbox ;;
     java)
         has javac || echo default-jdk-headless
         has mvn || echo maven
@@ -64,6 +66,7 @@ private_apt() {
 
 unpack() {
     case $* in *jdk* | *maven*) fail "Install a JDK and Maven first: Debian's work only when root installs them." ;; esac
+    case $* in *npm*) fail "Install Node.js and npm first: Debian's work only when root installs them." ;; esac
     mkdir -p "$tools/apt/lists/partial" "$tools/apt/archives/partial" "$tree"
     private_apt update
     private_apt install --download-only --no-install-recommends "$@"
@@ -80,7 +83,8 @@ unpack() {
 
 use_unpacked() {
     [ -d "$tree" ] || return 0
-    PATH=$PATH:$tree/usr/lib/rabbitmq/bin:$tree/usr/sbin
+    # Chromium's launcher in usr/bin has its folder written in, so the program itself comes first.
+    PATH=$PATH:$tree/usr/lib/rabbitmq/bin:$tree/usr/lib/chromium:$tree/usr/sbin
     for folder in "$tree"/usr/lib/postgresql/*/bin "$tree/usr/bin"; do
         PATH=$PATH:$folder
     done

@@ -57,6 +57,7 @@ pub async fn serve(
         .route("/runs/{id}/restart", post(actions::restart))
         .route("/workers", get(pages::cluster::workers))
         .route("/limits", get(pages::cluster::limits))
+        .route("/schedules", get(pages::cluster::schedules))
         .merge(crate::metrics::routes().with_state(web.coordinator.clone()))
         .fallback(pages::not_found)
         // Every route above this line needs a token.

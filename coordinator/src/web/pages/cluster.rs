@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::{Extension, extract::State};
-use batchline_proto::{Cluster, ResourceLimit};
+use batchline_proto::{Cluster, ResourceLimit, Schedule};
 
 use super::{Frame, Page, render};
 use crate::{
@@ -24,6 +24,13 @@ struct Limits {
     resources: Vec<ResourceLimit>,
 }
 
+#[derive(Template)]
+#[template(path = "schedules.html")]
+struct Schedules {
+    frame: Frame,
+    schedules: Vec<Schedule>,
+}
+
 pub async fn workers(State(web): State<Web>, Extension(visitor): Extension<Visitor>) -> Page {
     let cluster = apart(async move { crate::cluster::get(&web.coordinator).await }).await?;
     render(&Workers { frame: Frame::new(visitor, "Workers", 2), cluster })
@@ -32,6 +39,11 @@ pub async fn workers(State(web): State<Web>, Extension(visitor): Extension<Visit
 pub async fn limits(State(web): State<Web>, Extension(visitor): Extension<Visitor>) -> Page {
     let resources = apart(async move { crate::limits::show(&web.coordinator, None).await }).await?.resources;
     render(&Limits { frame: Frame::new(visitor, "Limits", 2), resources })
+}
+
+pub async fn schedules(State(web): State<Web>, Extension(visitor): Extension<Visitor>) -> Page {
+    let schedules = apart(async move { crate::schedules::list(&web.coordinator).await }).await?.schedules;
+    render(&Schedules { frame: Frame::new(visitor, "Schedules", 5), schedules })
 }
 
 /// Rows, requests and concurrency, each with whether a command has set it.
