@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from bench import calls, command, copies, data, limits
+from bench import calls, command, copies, cost, data, history, limits
 from bench.data import require
 from bench.stage import Stage
 from scripts.servers import ROOT, Servers, tidy_exit
@@ -145,6 +145,8 @@ DRILLS: dict[str, Callable[[Stage], None]] = {
     "sum": lambda stage: count_up(stage, 2_000, 500_000),
     # Just too large for neighbours to share a task, so each is a message, a claim and a report.
     "chunks": lambda stage: count_up(stage, 200_000, 5_001),
+    "cost": cost.per_chunk,
+    "history": history.search_and_remove,
 }
 
 

@@ -36,8 +36,9 @@ class Stage:
         service.wait_for_log(f"{verb}.started")
         return service
 
-    def coordinator(self, port: int) -> Service:
-        return self.start("coordinator", "--database-url", self.postgres.url, "--listen", f"127.0.0.1:{port}")
+    def coordinator(self, port: int, *flags: str) -> Service:
+        listen = ["--listen", f"127.0.0.1:{port}"]
+        return self.start("coordinator", "--database-url", self.postgres.url, *listen, *flags)
 
     def worker(self, *flags: str) -> Service:
         return self.start("worker", "--config", str(self.config), *self.reach, *flags)

@@ -11,18 +11,22 @@ class Usage:
     peak_megabytes: float
 
 
+def stat_fields(pid: int) -> list[str]:
+    """Those after the name, which may hold spaces."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 class Meter:
     """Measures one process from the moment it is made."""
 
     def __init__(self, pid: int) -> None:
-        self.proc = Path(f"/proc/{pid}")
+        self.pid, self.proc = pid, Path(f"/proc/{pid}")
         # Starts VmHWM afresh, so that one workload's peak is not charged to the next.
         (self.proc / "clear_refs").write_text("5")
         self.cpu_before = self.cpu_seconds()
 
     def cpu_seconds(self) -> float:
-        after_name = (self.proc / "stat").read_text().rpartition(")")[2].split()
-        user, system = after_name[11:13]
+        user, system = stat_fields(self.pid)[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def read(self) -> Usage:

@@ -198,7 +198,7 @@ async fn abandon_leaves_only_the_fence_in_mongodb() {
     );
     let step =
         "name: a, read: { range: { from: 1, to: 4 } }, write: { mongodb: { collection: c } }, chunk: 2";
-    site.write("job.yaml", format!("job: load\nsteps: [{{ {step}, expect: [a.written = 5] }}]"));
+    site.write("job.yaml", format!("job: load\nsteps: [{{ {step}, expect: ':a.written = 5' }}]"));
     site.cli("run job.yaml").await.exits(1).says("expected");
     let database = mongo.connect(&name).await;
     let count = async |name| database.collection::<Document>(name).count_documents(doc! {}).await.unwrap();
