@@ -7,6 +7,7 @@ const SPANS_MAX: u64 = 64;
 const FIRST_SPAN_MILLIS: u64 = 250;
 /// With fewer commits in each, the points would show when chunks end, and not the rate.
 const COMMITS_PER_POINT: u64 = 3;
+const POINTS_MAX: usize = 22;
 
 /// Rows in equal spans of time. When the spans run out, neighbours are merged.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -44,6 +45,7 @@ impl Timeline {
         let (spans, span) = (self.rows.len(), self.span_millis() as f64 / 1000.0);
         let seconds = (self.millis_to(end) as f64 / 1000.0).max((spans - 1) as f64 * span).max(0.001);
         let merged = (spans as u64 * COMMITS_PER_POINT).div_ceil(self.commits.max(1)) as usize;
+        let merged = merged.max(spans.div_ceil(POINTS_MAX));
         // The last span is cut short, so it never stands alone.
         let count = ((spans - 1) / merged).max(1);
         let point = |index: usize| {
@@ -94,7 +96,7 @@ mod tests {
         assert!(timeline.rows.len() as u64 <= SPANS_MAX);
         let (seconds, points) = timeline.rates(START, after(86_400_000)).unwrap();
         assert_eq!(seconds, 86_400.0);
-        assert!(points.len() > 30 && points.iter().all(|point| point.rows_per_second == 500.0), "{points:?}");
+        assert!(points.len() > 20 && points.iter().all(|point| point.rows_per_second == 500.0), "{points:?}");
     }
 
     #[test]

@@ -20,7 +20,8 @@ pub async fn jobs(db: &mut Db, limit: i64) -> Result<Vec<String>> {
 
 /// An instance's last executions with their statuses, newest first.
 pub async fn tries(db: &mut Db, instance: i64, limit: i64) -> Result<Vec<(i64, String)>> {
-    let sql = "SELECT id, status FROM executions WHERE instance = $1 ORDER BY id DESC LIMIT $2";
+    // With a plain equality, the plan may be to walk the whole history by id.
+    let sql = "SELECT id, status FROM executions WHERE instance BETWEEN $1 AND $1 ORDER BY instance DESC, id DESC LIMIT $2";
     Ok(query_as(sql).bind(instance).bind(limit).fetch_all(db).await?)
 }
 

@@ -1,5 +1,5 @@
-// Keeps a page current: it fetches the page again and changes only what differs, so that focus, scrolling,
-// open sections and half-filled forms are left alone. The server says how often in `data-refresh`.
+// Keeps a page current: it fetches the page again and changes only what differs, so that focus, scrolling
+// and half-filled forms are left alone. The server says how often in `data-refresh`.
 
 /**
  * @param {Node} shown
@@ -30,7 +30,7 @@ function isSame(shown, fresh) {
 function updateAttributes(shown, fresh) {
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === shown.getAttribute(name)) continue;
+    if (value === shown.getAttribute(name)) continue;
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
   }
@@ -73,4 +73,13 @@ async function follow() {
   }
 }
 
+/** A graph may be wider than the window. */
+function centreChosenStep() {
+  const [canvas, chosen] = [".canvas", ".canvas [aria-current]"].map((it) => document.querySelector(it));
+  if (!canvas || !chosen) return;
+  const { left, width } = chosen.getBoundingClientRect();
+  canvas.scrollLeft += left + width / 2 - innerWidth / 2;
+}
+
+centreChosenStep();
 void follow();

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Shared among an execution's steps.
-const ROWS_GROUPED_MAX: usize = 10_000;
+const ROWS_GROUPED_MAX: usize = 5000;
 const CAUSES_SHOWN_MAX: usize = 20;
 const EXAMPLES_PER_CAUSE: usize = 3;
 const FIELDS_SHOWN_MAX: usize = 40;

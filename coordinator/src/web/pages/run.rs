@@ -163,3 +163,9 @@ fn headline(step: &Step) -> String {
         read => format!("{} rows", text::short(read as f64)),
     }
 }
+
+fn share(step: &Step) -> String {
+    let [read, all] =
+        [step.read, step.rows_estimate.unwrap_or(0).max(step.read)].map(|rows| text::short(rows as f64));
+    format!("{read} of about {all} rows")
+}

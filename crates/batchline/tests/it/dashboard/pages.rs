@@ -79,6 +79,8 @@ async fn the_map_of_a_large_step_stays_small_and_shows_its_one_failed_chunk() {
     )
     .await;
     let page = Dashboard::ui(&site, "").await.page("/runs/1").await;
-    let page = page.says("100 to a square").says(">1 failed").says(">119 done").says(">360 to do");
+    let page = page.says("100 to a square");
+    let squares = |class| page.body.matches(&format!("<i class=\"{class}\" title")).count();
+    assert_eq!(["broken", "done", "to-do"].map(squares), [1, 119, 360]);
     assert!(page.body.len() < 40_000, "{}", page.body.len());
 }
