@@ -6,7 +6,8 @@ use tracing::{Level, Metadata};
 /// What the engine is built on. It reports their failures in its own words, with no secrets.
 const LIBRARIES: &str = "amq_protocol amq_protocol_tcp axum h2 hickory_net hickory_proto hickory_resolver hyper \
                          hyper_rustls hyper_util iana_time_zone jiff lapin mongodb object_store quinn reqwest rustls \
-                         rustls_platform_verifier sqlparser sqlx sqlx_core sqlx_postgres tonic tower tower_http";
+                         rustls_connector rustls_platform_verifier sqlparser sqlx sqlx_core sqlx_postgres tcp_stream \
+                         tonic tower tower_http";
 const ENGINE: &str = "batchline batchline_connectors batchline_coordinator batchline_queue batchline_worker";
 
 fn is_from(crates: &str, target: &str) -> bool {

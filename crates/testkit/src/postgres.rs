@@ -43,7 +43,7 @@ impl Postgres {
                 Authority::shared().issue(data);
                 let owner = data.metadata().expect("the data folder").uid();
                 chown(data.join("server.key"), Some(owner), None).expect("give Postgres its key");
-                let rules = "hostssl all postgres all trust\nhostssl all all all scram-sha-256\n";
+                let rules = "hostssl all postgres all trust\nhostssl all all all password\n";
                 fs::write(data.join("pg_hba.conf"), rules).expect("write pg_hba.conf");
                 fs::write(data.join("postgresql.auto.conf"), "ssl = on\n").expect("turn TLS on");
             })

@@ -20,16 +20,6 @@ steps:
     write: { discard: {} }
 ";
 
-/// Every row of every table of the repository, as text.
-async fn repository(site: &Site) -> String {
-    let mut text = String::new();
-    for table in site.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'batchline'").await {
-        let rows = format!("SET bytea_output = 'escape'; SELECT it::text FROM batchline.{table} it");
-        text.extend(site.sql(&rows).await);
-    }
-    text
-}
-
 #[tokio::test]
 async fn a_credential_is_in_no_output_log_or_repository_row() {
     // As some servers do, this one quotes what it was sent when it refuses.
@@ -50,7 +40,7 @@ async fn a_credential_is_in_no_output_log_or_repository_row() {
 
     let submitted = cluster.cli("submit job.yaml --json").await.exits(1).says("401");
     assert_eq!(submitted.counts("load"), [4, 0, 1, 3]);
-    let mut texts = vec![format!("{submitted:?}"), repository(&site).await];
+    let mut texts = vec![format!("{submitted:?}"), site.repository().await];
     for command in ["status 1", "status 1 --job-text", "rejects 1", "limit", "list"] {
         texts.push(format!("{:?}", cluster.cli(command).await.exits(0)));
     }

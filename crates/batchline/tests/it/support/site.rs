@@ -48,6 +48,16 @@ impl Site {
         row
     }
 
+    /// Every row of every table of the repository, as text.
+    pub async fn repository(&self) -> String {
+        let mut lines = Vec::new();
+        for table in self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'batchline'").await {
+            let rows = format!("SET bytea_output = 'escape'; SELECT it::text FROM batchline.{table} it");
+            lines.extend(self.sql(&rows).await);
+        }
+        lines.join("\n")
+    }
+
     /// Waits until a query gives true.
     pub async fn until(&self, query: &str) {
         eventually(query, async || (self.sql(query).await == ["t"]).then_some(())).await;
