@@ -60,7 +60,10 @@ impl Each {
                 between(&ends, |number: &i64| number.checked_add(1))
             }
             ty => {
-                return Err(refuse(format!("parameter `{name}` is of type {ty}"), "use a date or an integer"));
+                return Err(refuse(
+                    format!("parameter `{name}` is of type {ty}"),
+                    "use a date or an integer",
+                ));
             }
         };
         match values.len() {
