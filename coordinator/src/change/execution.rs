@@ -129,7 +129,12 @@ impl Change<'_> {
 
     async fn record_end(&mut self, status: Status, steps: &[StepExecution]) -> Result<()> {
         self.execution.status = status;
+        let is_job_wrong =
+            self.execution.failure.as_ref().is_some_and(|it| it.kind == Kind::Invalid && it.line.is_some());
         let resume = match self.definition.job.restartable {
+            true if is_job_wrong => {
+                format!("resume it with `batchline restart {} --with FILE`", self.execution.id)
+            }
             true => format!("resume it with `batchline restart {}`", self.execution.id),
             false => "run it as a new instance with --again".to_owned(),
         };

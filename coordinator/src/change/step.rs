@@ -185,6 +185,7 @@ impl Change<'_> {
 
     fn end_step(&mut self, step: &mut StepExecution, status: StepStatus) {
         step.status = status;
+        self.ended.push(step.clone());
         let Some(written) = self.step_of(step) else { return };
         let goes_on = written.if_failed == IfFailed::Continue && written.name != Job::ON_FAILURE;
         step.settled = status != StepStatus::Stopped && (status != StepStatus::Failed || goes_on);

@@ -28,7 +28,8 @@ pub async fn claim(
         step_run: step.run().to_string(),
         epoch: step.epoch(),
         attempt_number: task.attempt,
-        trace: spans::trace_of(coordinator, step.execution).map(Vec::from),
+        // A clean-up comes after its execution's trace has ended.
+        trace: spans::trace_of(coordinator, step.execution).filter(|_| !step.cleanup).map(Vec::from),
         chunk_rows: step.ledger.terms.as_ref().map_or(1, |terms| terms.chunk_rows),
         ordered: step.ordered,
         discard: step.cleanup,

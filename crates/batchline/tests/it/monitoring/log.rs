@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fs};
 use batchline_testkit::{Process, Rabbit, free_port};
 use serde_json::Value;
 
-use super::{manual, write_job};
+use super::{manual, write_job, write_resources};
 use crate::support::{Output, Site, csv, project_file};
 
 /// The event's name, and all of its line.
@@ -18,8 +18,7 @@ fn parse<'a>(format: &str, line: &'a str) -> (String, &'a str) {
 async fn the_log_alone_explains_a_failed_run(format: &str) {
     let site = Site::new().await;
     site.sql("CREATE TABLE t (n integer CONSTRAINT positive CHECK (n > 0))").await;
-    let shop = format!("shop: {{ postgres: {{ url: '{}' }} }}", site.url);
-    site.write("batchline.yaml", format!("resources: {{ {shop}, inbox: {{ files: {{ root: . }} }} }}"));
+    write_resources(&site, "");
     let write = |name: &str, row, value: &str| {
         site.write(name, csv("n", 50, |n| if n == row { value.to_owned() } else { n.to_string() }));
     };
@@ -67,6 +66,11 @@ async fn the_log_alone_explains_a_failed_run(format: &str) {
     write("d.csv", 0, "");
     Output::of(&spawn(resume)).await.exits(0);
     assert_eq!(site.row("SELECT count(*), sum(n) FROM t").await, "200|5100");
+
+    // A plain restart would run the same wrong job file.
+    site.write("load.yaml", fs::read_to_string(site.path("load.yaml")).unwrap().replace("path:", "pth:"));
+    Output::of(&spawn("submit load.yaml --again")).await.exits(2);
+    coordinator.wait_for_log("`batchline restart 3 --with FILE`").await;
 }
 
 #[tokio::test]
@@ -87,17 +91,26 @@ fn is_event_name(text: &str) -> bool {
 
 #[test]
 fn the_manual_lists_exactly_the_events_that_are_logged() {
-    let mut logged = BTreeSet::new();
+    let (mut logged, mut quoted) = (BTreeSet::new(), Vec::new());
     for folder in ["coordinator", "worker", "crates/*"] {
         for path in glob::glob(project_file(&format!("{folder}/src/**/*.rs")).to_str().unwrap()).unwrap() {
             let source: String = fs::read_to_string(path.unwrap()).unwrap().split_whitespace().collect();
             let pieces: Vec<_> = source.split('"').collect();
-            let leads = ["Event::info(", "Event::warn(", "Event::error(", "event=", "log(", "waiting("];
-            let is_logged = |pair: &&[&str]| leads.iter().any(|lead| pair[0].ends_with(lead));
-            logged.extend(pieces.windows(2).filter(is_logged).map(|pair| pair[1].to_owned()));
+            for pair in pieces.windows(2).filter(|pair| is_event_name(pair[1])) {
+                if ["Event::info(", "Event::warn(", "Event::error(", "event="]
+                    .iter()
+                    .any(|it| pair[0].ends_with(it))
+                {
+                    logged.insert(pair[1].to_owned());
+                } else if folder == "coordinator" && !pair[1].ends_with(".html") {
+                    quoted.push(pair[1].to_owned());
+                }
+            }
         }
     }
-    logged.retain(|name| is_event_name(name));
+    // Some names reach the log through a variable. They are known by their subjects.
+    quoted.retain(|name| logged.iter().any(|known| known.split('.').next() == name.split('.').next()));
+    logged.extend(quoted);
     let manual = manual();
     let rows = manual.split_once("## The log").unwrap().1.lines().filter_map(|line| line.split('|').nth(1));
     let listed: BTreeSet<_> =

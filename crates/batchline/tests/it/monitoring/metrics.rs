@@ -7,7 +7,7 @@ use std::{
 
 use batchline_testkit::{Process, free_port};
 
-use super::{get, manual, write_job};
+use super::{get, manual, write_job, write_resources};
 use crate::support::{Cluster, Output, Site, csv, project_file};
 
 /// The first try at row 5 fails as a deadlock would.
@@ -46,8 +46,7 @@ async fn the_example_alerts_fire_when_they_should() {
 async fn the_metrics_are_right_and_are_those_that_the_manual_and_the_alerts_name() {
     let site = Site::new().await;
     site.sql(TABLE).await;
-    let shop = "shop: { postgres: { url: '${SHOP_URL}' }, limit: { rows: 1000/s } }";
-    site.write("batchline.yaml", format!("resources: {{ {shop}, inbox: {{ files: {{ root: . }} }} }}"));
+    write_resources(&site, "limit: { rows: 1000/s }");
     site.write("in.csv", csv("n", 200, |n| if n == 150 { "bad".into() } else { n.to_string() }));
     write_job(&site, "in.csv", "chunk: 20");
     let (cluster, http) = (Cluster::start(&site).await, format!("127.0.0.1:{}", free_port()));
@@ -78,8 +77,14 @@ async fn the_metrics_are_right_and_are_those_that_the_manual_and_the_alerts_name
     assert!(value(&text, r#"batchline_throttled_seconds_total{resource="shop"}"#) > Some(0.0), "{text}");
     assert!(!of_worker.contains("load") && !of_worker.contains("shop"), "{of_worker}");
 
-    // A coordinator that saw none of it knows the last success, and has counted nothing.
-    let elsewhere = scrape(&cluster.sibling().await.http).await;
+    // A coordinator that saw none of it knows the last success, though the executions are gone.
+    let other = format!("127.0.0.1:{}", free_port());
+    site.sql("UPDATE batchline.executions SET created_at = '2000-01-01', ended_at = '2000-01-01'").await;
+    let mut retaining =
+        cluster.command(&format!("coordinator --listen 127.0.0.1:0 --http {other} --retain 1d"));
+    let retaining = Process::spawn(retaining.env("BATCHLINE_DATABASE_URL", &site.url));
+    retaining.wait_for_log("removed 2 executions").await;
+    let elsewhere = scrape(&other).await;
     let completed = site.row("SELECT date_part('epoch', completed_at) FROM batchline.instances").await;
     assert_eq!(value(&elsewhere, SUCCESS), Some(completed.parse().unwrap()));
     assert!(!elsewhere.contains("batchline_rows_total"));

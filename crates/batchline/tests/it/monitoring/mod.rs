@@ -20,9 +20,15 @@ async fn get(address: &str, path: &str) -> (u16, String) {
     (response.status().as_u16(), response.text().await.unwrap())
 }
 
+/// `shop` is the site's database, with these further keys, and `inbox` its folder.
+fn write_resources(site: &Site, keys: &str) {
+    let shop = format!("shop: {{ postgres: {{ url: '{}' }}, {keys} }}", site.url);
+    site.write("batchline.yaml", format!("resources: {{ {shop}, inbox: {{ files: {{ root: . }} }} }}"));
+}
+
 /// Writes `load.yaml`, whose one step appends `path` to the table `t`. `keys` are more of the step's.
 fn write_job(site: &Site, path: &str, keys: &str) {
-    let read = format!("read: {{ csv: {{ resource: inbox, path: '{path}' }} }}");
-    let write = "write: { postgres: { resource: shop, table: t } }";
+    let read = format!("read: {{ csv: {{ use: inbox, path: '{path}' }} }}");
+    let write = "write: { postgres: { use: shop, table: t } }";
     site.write("load.yaml", format!("job: load\nsteps: [{{ name: load, {read}, {write}, {keys} }}]"));
 }

@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::{
 };
 use prost::Message;
 
-use super::write_job;
+use super::{write_job, write_resources};
 use crate::support::{Output, Site, csv};
 
 const ROW_VALUE: &str = "a-private-value";
@@ -24,8 +24,7 @@ impl Traced {
     async fn new(endpoint: &str, keys: &str) -> Traced {
         let site = Site::new().await;
         site.sql("CREATE TABLE t (n bigint)").await;
-        let shop = format!("shop: {{ postgres: {{ url: '{}' }} }}", site.url);
-        site.write("batchline.yaml", format!("resources: {{ {shop}, inbox: {{ files: {{ root: . }} }} }}"));
+        write_resources(&site, "");
         site.write("in.csv", csv("n", 50, |n| if n == 45 { ROW_VALUE.into() } else { n.to_string() }));
         write_job(&site, "in.csv", keys);
         let amqp_url = tokio::task::spawn_blocking(|| Rabbit::shared().vhost()).await.unwrap();
