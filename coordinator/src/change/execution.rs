@@ -129,6 +129,9 @@ impl Change<'_> {
 
     async fn record_end(&mut self, status: Status, steps: &[StepExecution]) -> Result<()> {
         self.execution.status = status;
+        if status == Status::Failed {
+            self.blame(steps);
+        }
         let is_job_wrong =
             self.execution.failure.as_ref().is_some_and(|it| it.kind == Kind::Invalid && it.line.is_some());
         let resume = match self.definition.job.restartable {
@@ -146,7 +149,6 @@ impl Change<'_> {
             }
             Status::Stopped => Event::warn("execution.stopped", format!("stopped; {resume}")),
             _ => {
-                self.blame(steps);
                 let cause =
                     self.execution.failure.as_ref().map(|failure| self.describe(failure)).unwrap_or_default();
                 let rows = match self.execution.failure.as_ref().map(|failure| failure.kind) {
