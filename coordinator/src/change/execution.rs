@@ -155,8 +155,11 @@ impl Change<'_> {
                     Some(Kind::Row) => format!("; `batchline rejects {}` shows the rows", self.execution.id),
                     _ => String::new(),
                 };
-                Event::error("execution.failed", format!("failed: {cause}{rows}; once that is mended, {resume}"))
-                    .of_step(self.execution.failed_step.as_deref())
+                Event::error(
+                    "execution.failed",
+                    format!("failed: {cause}{rows}; once that is mended, {resume}"),
+                )
+                .of_step(self.execution.failed_step.as_deref())
             }
         };
         self.log(event);
