@@ -46,7 +46,8 @@ pub fn moment(text: &str) -> String {
 /// A recent moment by its distance, and any other by its date.
 pub fn ago(text: &str) -> String {
     match text.parse().map(|at| Timestamp::now().duration_since(at).as_secs()) {
-        Ok(-5..60) => "just now".to_owned(),
+        Ok(-5..10) => "just now".to_owned(),
+        Ok(seconds @ 10..60) => format!("{seconds} s ago"),
         Ok(seconds @ 60..3600) => format!("{} min ago", seconds / 60),
         Ok(seconds @ 3600..86_400) => format!("{} h ago", seconds / 3600),
         _ => moment(text),

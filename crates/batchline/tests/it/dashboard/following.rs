@@ -1,11 +1,11 @@
 //! Following a run, and stopping and restarting it from the page.
 
-use batchline_testkit::Signal;
+use batchline_testkit::{Signal, eventually};
 
 use super::{Dashboard, browser::Browser, site_with_a_failed_run};
 use crate::support::{
     Cluster, Output, Site, csv,
-    gate::{GATED_TABLE, Gate},
+    gate::{GATED_TABLE, Gate, WAIT},
     load_job,
 };
 
@@ -72,6 +72,9 @@ async fn a_coordinator_shows_what_a_run_waits_for_and_stops_and_restarts_it() {
     dashboard.page("/workers").await.says(&format!("/{}</b>", worker.pid()));
     cluster.cli("limit shop --rows 5000/s").await.exits(0);
     dashboard.page("/limits").await.says("5000/s <span class=\"badge\">set by command");
+    site.write("job.yaml", load_job(&[]) + "timezone: Europe/Oslo\nschedule: { cron: '0 2 29 2 *' }\n");
+    cluster.cli("schedule add job.yaml").await.exits(0);
+    dashboard.page("/schedules").await.says("0 2 29 2 *").says("-02-29 01:00:00 UTC");
 }
 
 #[tokio::test]
@@ -88,4 +91,17 @@ async fn ending_ui_stops_the_run_that_it_restarted() {
     gate.open().await;
     Output::of(process).await.exits(0);
     assert_eq!(site.row("SELECT count(*) FROM batchline.executions WHERE ended_at IS NULL").await, "0");
+}
+
+#[tokio::test]
+async fn ui_notices_a_run_that_was_killed() {
+    let site = Site::new().await;
+    site.write("job.yaml", format!("job: held\nsteps:\n  - name: wait\n    {WAIT}\n"));
+    let (gate, run) = (Gate::shut(&site).await, site.spawn("run job.yaml"));
+    gate.holds(1).await;
+    let ui = Dashboard::ui(&site, "").await;
+    ui.page("/runs/1").await.says("/runs/1/stop");
+    run.kill();
+    eventually("a restart to be offered", async || ui.page("/runs/1").await.body.find("/runs/1/restart"))
+        .await;
 }
