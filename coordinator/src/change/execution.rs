@@ -225,8 +225,7 @@ impl Change<'_> {
 
     pub async fn abandon(&mut self) -> Result<()> {
         let id = self.execution.id;
-        let newest = instances::newest(&mut self.db, &self.execution.job, &self.execution.identity).await?;
-        let later = newest.filter(|it| it.id == self.execution.instance && it.last_execution != id);
+        let later = Some(executions::last_of(&mut self.db, &self.execution).await?.id).filter(|it| *it != id);
         let (problem, advice) = match (self.execution.status, later) {
             (Status::Abandoned, _) => return self.start_cleanups().await,
             (status, _) if status.is_live() => {
@@ -235,7 +234,7 @@ impl Change<'_> {
             (Status::Completed, _) => {
                 ("has completed".to_owned(), "only a failed or stopped one can be".to_owned())
             }
-            (_, Some(later)) => ("was resumed".to_owned(), format!("see execution {}", later.last_execution)),
+            (_, Some(later)) => ("was resumed".to_owned(), format!("see execution {later}")),
             // Only its receipts can tell which rows were written, and the others would be stranded.
             (_, None)
                 if self.execution.replay.is_some()

@@ -55,9 +55,9 @@ pub async fn leftovers(db: &mut Db, instances: &[i64]) -> Result<Vec<Leftover>> 
 /// What the cluster ran is left to the cluster, whose workers have the resources.
 pub async fn start(db: &mut Db, leftover: &Leftover, scope: i64) -> Result<()> {
     let sql = "INSERT INTO step_executions
-            (execution, step_run, step, pool, bound, scope, ledger, cleanup, status, phase, abort_at)
-        SELECT execution, step_run, step, pool, bound, CASE scope WHEN 0 THEN 0 ELSE $2 END, $3, true, 'running',
-            'closing', now() + make_interval(secs => $4)
+            (execution, step_run, step, pool, uses, called, bound, scope, ledger, cleanup, status, phase, abort_at)
+        SELECT execution, step_run, step, pool, uses, called, bound, CASE scope WHEN 0 THEN 0 ELSE $2 END, $3, true,
+            'running', 'closing', now() + make_interval(secs => $4)
         FROM step_executions WHERE id = $1 RETURNING id";
     let query = query_scalar(sql).bind(leftover.step_execution).bind(scope).bind(Doc(Ledger::default()));
     let id = query.bind(TIME_MAX.as_secs_f64()).fetch_one(&mut *db).await?;

@@ -64,14 +64,17 @@ pub async fn jobs(db: &mut Db, limit: i64) -> Result<Vec<Standing>> {
             (SELECT job FROM instances ORDER BY job LIMIT 1)
             UNION ALL
             SELECT (SELECT job FROM instances WHERE job > names.job ORDER BY job LIMIT 1) FROM names WHERE job IS NOT NULL)
-        SELECT n.job, live.*,
-            (SELECT date_part('epoch', completed_at) FROM instances WHERE job = n.job AND outputs IS NOT NULL
-                ORDER BY completed_at DESC LIMIT 1) AS last_success,
+        SELECT n.job, live.*, date_part('epoch', success.completed_at) AS last_success,
             -- As a range, which only the index on both columns can serve in order.
-            (SELECT status FROM executions WHERE job >= n.job AND job <= n.job AND ended_at IS NOT NULL
+            (SELECT CASE WHEN id < success.removed THEN 'completed' ELSE status END
+                FROM executions WHERE job >= n.job AND job <= n.job AND ended_at IS NOT NULL
                 ORDER BY job DESC, id DESC LIMIT 1) AS last_status
         FROM (SELECT job FROM names WHERE job IS NOT NULL LIMIT $1) n CROSS JOIN LATERAL (
             SELECT count(*) FILTER (WHERE status <> 'waiting') AS running, count(*) FILTER (WHERE status = 'waiting') AS waiting
-            FROM executions WHERE job = n.job AND ended_at IS NULL) live";
+            FROM executions WHERE job = n.job AND ended_at IS NULL) live
+        -- Retention keeps an old failure, but not the success that followed it.
+        LEFT JOIN LATERAL (
+            SELECT completed_at, (SELECT max(id) FROM removed_executions WHERE instance = i.id) AS removed
+            FROM instances i WHERE job = n.job AND outputs IS NOT NULL ORDER BY completed_at DESC LIMIT 1) success ON true";
     Ok(query_as(sql).bind(limit).fetch_all(db).await?)
 }

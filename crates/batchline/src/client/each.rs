@@ -91,6 +91,8 @@ impl Each {
             stop_all(session, &entries).await?;
             entries.retain(|entry| entry.is_ours() || entry.open_execution().is_none());
             self.follow_all(session, &mut entries, &CancellationToken::new()).await?;
+        } else if is_cut_short && request.again {
+            tell("detached; what was submitted goes on, and --again would run it a second time");
         } else if is_cut_short {
             tell("detached; what was submitted goes on, and the same command takes it up again");
         }

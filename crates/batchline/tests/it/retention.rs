@@ -1,5 +1,7 @@
 //! Old history goes, and so does what retired steps left in their targets.
 
+use std::sync::mpsc::{self, TryRecvError};
+
 use batchline_testkit::{Mongo, Process, Rabbit, eventually};
 use mongodb::bson::{Document, doc};
 
@@ -166,6 +168,29 @@ async fn a_step_that_is_set_aside_or_replaced_leaves_no_receipts() {
 }
 
 #[tokio::test]
+async fn only_the_last_execution_of_a_replaced_instance_can_be_abandoned() {
+    let site = failing_site().await;
+    for command in ["run job.yaml", "restart 1", "run job.yaml --again"] {
+        site.cli(command).await.exits(1);
+    }
+    site.cli("abandon 1").await.exits(2).says("was resumed").says("see execution 2");
+    site.cli("abandon 2").await.exits(0);
+}
+
+#[tokio::test]
+async fn an_output_opens_although_a_clean_up_takes_its_empty_hidden_folder() {
+    let site = failing_site().await;
+    site.sql("ALTER TABLE t DROP CONSTRAINT small").await;
+    let (hidden, (running, ended)) = (site.path(HIDDEN), mpsc::channel::<()>());
+    let clean_up = std::thread::spawn(move || {
+        while std::fs::remove_dir(&hidden).is_err() && ended.try_recv() == Err(TryRecvError::Empty) {}
+    });
+    site.cli("run job.yaml").await.exits(0);
+    drop(running);
+    clean_up.join().unwrap();
+}
+
+#[tokio::test]
 async fn a_cluster_gives_up_on_a_pool_that_is_gone_and_retention_tries_again() {
     let site = failing_site().await;
     let cluster = Cluster::start(&site).await;
@@ -173,6 +198,7 @@ async fn a_cluster_gives_up_on_a_pool_that_is_gone_and_retention_tries_again() {
     cluster.cli("submit job.yaml").await.exits(1);
     drop(worker);
     cluster.cli("abandon 1").await.exits(0).says("abandoned");
+    assert_eq!(site.row("SELECT 'shop' = ANY(uses) FROM batchline.step_executions WHERE cleanup").await, "t");
     site.sql("UPDATE batchline.step_executions SET abort_at = now() WHERE cleanup").await;
     eventually("the clean-up is given up", async || cluster.events("cleanup.failed").pop()).await;
     assert_is_littered(&site).await;

@@ -96,7 +96,10 @@ impl Place for Local {
     }
 
     fn prepare(&self, columns: &[u8]) -> Result<()> {
-        store(&self.folder.make(&self.names.work())?, COLUMNS, columns).map_err(|error| self.failure(error))
+        // Another step run's `remove` takes the hidden folder away if it finds it still empty.
+        let make = || self.folder.make(&self.names.work());
+        let work = make().or_else(|_| make()).or_else(|_| make())?;
+        store(&work, COLUMNS, columns).map_err(|error| self.failure(error))
     }
 
     fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -124,3 +124,17 @@ async fn a_scrape_is_quick_with_a_long_history() {
     println!("a scrape takes {best:?}");
     assert!(best < Duration::from_millis(200), "{best:?}");
 }
+
+#[tokio::test]
+async fn an_old_failure_does_not_return_when_the_success_after_it_is_removed() {
+    let site = Site::new().await;
+    site.write("job.yaml", "job: divide\nparams: { n: { type: integer } }\nsteps: [{ name: a, sql: { run: 'SELECT 1 / :n AS n' } }]");
+    site.cli("run job.yaml -p n=0").await.exits(1);
+    site.cli("run job.yaml -p n=1").await.exits(0);
+    site.sql("UPDATE batchline.executions SET created_at = '2000-01-01', ended_at = '2000-01-01'").await;
+    let cluster = Cluster::start(&site).await;
+    let mut retaining = cluster.command("coordinator --listen 127.0.0.1:0 --retain 1d");
+    let retaining = Process::spawn(retaining.env("BATCHLINE_DATABASE_URL", &site.url));
+    retaining.wait_for_log("removed 1 executions").await;
+    assert_eq!(value(&scrape(&cluster.http).await, r#"batchline_job_failed{job_name="divide"}"#), Some(0.0));
+}
