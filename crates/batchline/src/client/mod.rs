@@ -8,6 +8,7 @@ pub mod launch;
 mod limit;
 pub mod log;
 mod progress;
+mod psql;
 mod rejects;
 pub mod schedule;
 pub mod session;
@@ -15,7 +16,7 @@ mod show;
 pub mod ui;
 mod workers;
 
-use std::{io::Write, process};
+use std::io::Write;
 
 use batchline_api::Registry;
 use batchline_model::{Failure, Result};
@@ -24,7 +25,7 @@ use tonic::Response;
 
 use self::session::{PATIENCE, Session};
 use crate::{
-    args::{ClientCommand, RepositoryArgs, Target},
+    args::{ClientCommand, Target},
     exit::Exit,
 };
 
@@ -47,7 +48,7 @@ async fn carry_out(
 ) -> Result<Exit> {
     use ClientCommand::*;
     let printed = match command {
-        Db { repository, psql } => return open_psql(&repository, &psql).await,
+        Db { repository, psql } => return psql::open(&repository, &psql).await,
         Ui(it) => return ui::run(it, kept, registry, json).await,
         Run { launch, repository, work } => {
             // A wrong job file is refused before a private Postgres is made for it.
@@ -127,16 +128,6 @@ async fn show_after<F: Future<Output = Result<Response<Execution>, tonic::Status
     } else {
         show::summary(&execution) + &show::trouble(&execution, &session.flags)
     })
-}
-
-async fn open_psql(repository: &RepositoryArgs, arguments: &[String]) -> Result<Exit> {
-    let private = repository.database_url.is_none().then(|| session::private_postgres(true)).transpose()?;
-    let mut psql = private.as_ref().map_or_else(|| process::Command::new("psql"), |private| private.psql());
-    psql.args(repository.database_url.iter().map(|url| format!("--dbname={url}"))).args(arguments);
-    // Ctrl-C is for psql, and this process must live to stop the server.
-    let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
-    let status = psql.status().map_err(|error| Failure::fatal(format!("cannot run psql: {error}")))?;
-    Ok(status.code().map_or(Exit::Failed, |code| Exit::Passed(code as u8)))
 }
 
 /// Says why a command could not be carried out.

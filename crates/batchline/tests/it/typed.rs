@@ -135,7 +135,7 @@ impl batchline::Reader for OneMemo {
     }
 
     fn next(&mut self) -> Result<Option<Memo>> {
-        Ok((!std::mem::replace(&mut self.0, true)).then(|| Memo { n: 4, day: chrono::NaiveDate::MIN }))
+        Ok((!std::mem::replace(&mut self.0, true)).then_some(Memo { n: 4, day: chrono::NaiveDate::MIN }))
     }
 
     fn checkpoint(&self) -> bool {
