@@ -8,7 +8,7 @@ sources = $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.$(
 # These targets use private servers, whatever the environment names.
 unexport $(filter BATCHLINE_%,$(.VARIABLES))
 
-.PHONY: help demo test chaos lint cluster release bench drills package
+.PHONY: help demo test chaos lint cluster release bench unusual drills package
 
 help:
 	@echo 'make demo     run a small job on a private Postgres and show its rows'
@@ -17,6 +17,7 @@ help:
 	@echo 'make chaos    run jobs under seeded faults (make chaos SEED=1 RUNS=20 LANES=8 VARIANT=upsert HAVING=FreezeWorker)'
 	@echo 'make lint     check formatting, lints and types'
 	@echo 'make bench    race Spring Batch and the database alone (for options: make bench ARGS=--help)'
+	@echo 'make unusual  time wide rows, tiny files, a distant database and the like, beside COPY alone'
 	@echo 'make drills   measure memory, recovery times, load on a database, and the cost of many jobs and chunks'
 	@echo 'make package  install the last commit from git and from its packaged crates, and build a crate on it'
 
@@ -69,6 +70,9 @@ release:
 
 bench: release $(VENV)/installed
 	$(WITH) postgres rabbitmq python java 'mongod?' -- $(VENV)/bin/python -m bench --built "$(TARGET)/release" $(ARGS)
+
+unusual: release $(VENV)/installed
+	$(WITH) postgres rabbitmq python -- $(VENV)/bin/python -m bench.unusual --built "$(TARGET)/release" $(ARGS)
 
 drills: release $(VENV)/installed
 	$(WITH) postgres rabbitmq python 'mongod?' -- $(VENV)/bin/python -m bench.drills --built "$(TARGET)/release" $(ARGS)

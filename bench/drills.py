@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from bench import calls, command, copies, cost, data, history, limits
+from bench import calls, command, copies, cost, data, history, limits, scaling
 from bench.data import require
 from bench.stage import Stage
 from scripts.servers import ROOT, Servers, tidy_exit
@@ -138,6 +138,7 @@ DRILLS: dict[str, Callable[[Stage], None]] = {
     "enrich": calls.enrich,
     "shapes": calls.shapes,
     "command": command.against_script,
+    "scaling": scaling.add_up,
     "rolling": rolling,
     "recovery": recovery,
     "overtake": overtake,

@@ -1,4 +1,4 @@
-//! `batchline` with the rule of the `load` benchmark as the processor `settle`.
+//! `batchline` with the rule of the `load` benchmark as the processor `settle`, and `keep` for the other benchmarks.
 
 use std::process::ExitCode;
 
@@ -30,6 +30,11 @@ fn settle(Payment { amount, currency, status }: Payment) -> Option<Settlement> {
     })
 }
 
+#[derive(Serialize, Deserialize)]
+struct Keyed {
+    id: i64,
+}
+
 fn main() -> ExitCode {
-    batchline::App::new().processor("settle", settle).main()
+    batchline::App::new().processor("settle", settle).processor("keep", Some::<Keyed>).main()
 }
