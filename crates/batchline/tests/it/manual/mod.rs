@@ -1,7 +1,10 @@
-//! Every example in the README and the manual is run, as it is printed but for its addresses.
+//! Every example in the README and the manual is run, as it is printed but for its addresses. Their links,
+//! commands and keys are held against the project.
 
 mod jobs;
+mod links;
 mod program;
+mod reference;
 mod shell;
 mod world;
 
@@ -20,9 +23,14 @@ fn pages() -> Vec<String> {
     let names = fs::read_dir(project_file("docs")).unwrap().map(|entry| entry.unwrap().file_name());
     let mut pages: Vec<_> = names.map(|name| format!("docs/{}", name.display())).collect();
     pages.retain(|page| page.ends_with(".md"));
-    pages.push("README.md".to_owned());
+    pages.extend(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(str::to_owned));
     pages.sort();
     pages
+}
+
+/// A page without its blocks of code.
+fn prose(page: &str) -> String {
+    fs::read_to_string(project_file(page)).unwrap().split("```").step_by(2).collect()
 }
 
 fn all_blocks() -> Vec<Block> {
@@ -67,17 +75,5 @@ fn every_block_is_in_a_language_that_is_run() {
         let language = language.split(',').next().unwrap();
         let known = ["yaml", "sh", "sql", "python", "rust", "text", "json", "csv"];
         assert!(known.contains(&language), "{place} is marked {language:?}");
-    }
-}
-
-#[test]
-fn every_link_leads_to_a_file() {
-    for page in pages() {
-        let (path, text) = (project_file(&page), fs::read_to_string(project_file(&page)).unwrap());
-        let prose: String = text.split('`').step_by(2).collect();
-        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.contains("://")) {
-            assert!(path.parent().unwrap().join(target).exists(), "{page} links to {target}");
-        }
     }
 }

@@ -31,6 +31,12 @@ async fn prepare(world: &World, script: &str) -> String {
         fs::copy(site.path("payments-2026-01-01.csv"), site.path("payments.csv")).unwrap();
         site.sql("DROP TABLE payments").await;
     }
+    if script.contains("--each") {
+        for day in ["02", "03"] {
+            let name = format!("payments-2026-01-{day}.csv");
+            fs::copy(site.path("payments-2026-01-01.csv"), site.path(&name)).unwrap();
+        }
+    }
     let mut script = script.to_owned();
     if script.contains(" 7 ") || script.contains(" limit") {
         site.write("batchline.yaml", "resources: { shop: { postgres: { url: '${SHOP_URL}' } } }");
