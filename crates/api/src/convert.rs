@@ -1,17 +1,16 @@
 //! Whole columns to and from text.
 
-use std::{fmt::Write, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, StringArray,
-    builder::StringBuilder,
     cast::AsArray,
     types::{
         Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
         Time64MicrosecondType, TimestampMicrosecondType,
     },
 };
-use arrow_buffer::NullBufferBuilder;
+use arrow_buffer::{NullBufferBuilder, OffsetBufferBuilder};
 use batchline_values::{Misfit, Parsed, number, parse_boolean, spelling::Spelling, time};
 
 use crate::{Column, Type, Zone, arrow_type, quote};
@@ -111,64 +110,58 @@ impl Parser<'_> {
     }
 }
 
-/// The text that Postgres gives for a cast, with instants shown in `zone`.
+/// The text that Postgres gives for a cast, with instants shown in `zone`. Every value has one, so there are
+/// no misfits.
 pub fn to_text(column: &Column, zone: &Zone) -> Converted<StringArray> {
-    let array = &column.array;
-    match column.ty {
-        Type::Text | Type::Numeric => Converted { array: array.as_string().clone(), misfits: Vec::new() },
+    let array = match column.ty {
+        Type::Text | Type::Numeric => column.array.as_string().clone(),
         Type::Boolean => {
-            let words = array
-                .as_boolean()
-                .iter()
-                .map(|value| value.map(|value| if value { "true" } else { "false" }));
-            Converted { array: words.collect(), misfits: Vec::new() }
+            let word = |value| if value { "true" } else { "false" };
+            column.array.as_boolean().iter().map(|value| value.map(word)).collect()
         }
-        Type::SmallInt => print::<Int16Type>(column, display),
-        Type::Integer => print::<Int32Type>(column, display),
-        Type::BigInt => print::<Int64Type>(column, display),
-        Type::Real => print::<Float32Type>(column, always(number::write_float)),
-        Type::Double => print::<Float64Type>(column, always(number::write_float)),
-        Type::Decimal { scale, .. } => {
-            print::<Decimal128Type>(column, always(|out, value| number::write_decimal(out, value, scale)))
-        }
-        Type::Date => print::<Date32Type>(column, always(time::write_any_date)),
-        Type::Time => print::<Time64MicrosecondType>(column, always(time::write_time)),
+        Type::SmallInt => print_scaled::<Int16Type>(column, 0),
+        Type::Integer => print_scaled::<Int32Type>(column, 0),
+        Type::BigInt => print_scaled::<Int64Type>(column, 0),
+        Type::Decimal { scale, .. } => print_scaled::<Decimal128Type>(column, scale),
+        Type::Real => print_floats::<Float32Type>(column),
+        Type::Double => print_floats::<Float64Type>(column),
+        Type::Date => print::<Date32Type>(column, time::write_any_date),
+        Type::Time => print::<Time64MicrosecondType>(column, time::write_time),
         Type::Timestamp | Type::Timestamptz => {
             let zone = Some(zone).filter(|_| column.ty == Type::Timestamptz);
-            print::<TimestampMicrosecondType>(
-                column,
-                always(|out, it| time::write_any_timestamp(out, it, zone)),
-            )
+            print::<TimestampMicrosecondType>(column, |out, it| time::write_any_timestamp(out, it, zone))
         }
-    }
+    };
+    Converted { array, misfits: Vec::new() }
 }
 
-fn display(out: &mut String, value: impl std::fmt::Display) -> Parsed<()> {
-    write!(out, "{value}").map_err(|_| Misfit::Syntax)
+fn print_scaled<T: ArrowPrimitiveType<Native: Into<i128>>>(column: &Column, scale: u8) -> StringArray {
+    print::<T>(column, |out, value| number::write_decimal(out, value.into(), scale))
 }
 
-fn always<T>(write: impl Fn(&mut String, T)) -> impl Fn(&mut String, T) -> Parsed<()> {
-    move |out, value| {
-        write(out, value);
-        Ok(())
-    }
+fn print_floats<T: ArrowPrimitiveType<Native: fmt::LowerExp + fmt::Display + Into<f64>>>(
+    column: &Column,
+) -> StringArray {
+    let mut text = String::new();
+    print::<T>(column, |out, value| {
+        text.clear();
+        number::write_float(&mut text, value);
+        out.extend_from_slice(text.as_bytes());
+    })
 }
 
 fn print<T: ArrowPrimitiveType>(
     column: &Column,
-    write: impl Fn(&mut String, T::Native) -> Parsed<()>,
-) -> Converted<StringArray> {
-    let (mut texts, mut misfits, mut text) = (StringBuilder::new(), Vec::new(), String::new());
-    for (index, value) in column.array.as_primitive::<T>().iter().enumerate() {
-        text.clear();
-        match value.map(|value| write(&mut text, value)) {
-            Some(Ok(())) => texts.append_value(&text),
-            Some(Err(misfit)) => {
-                misfits.push((index, format!("the value {}", misfit.describe(column.ty))));
-                texts.append_null();
-            }
-            None => texts.append_null(),
+    mut write: impl FnMut(&mut Vec<u8>, T::Native),
+) -> StringArray {
+    let array = column.array.as_primitive::<T>();
+    let (mut bytes, mut ends) = (Vec::with_capacity(8 * array.len()), OffsetBufferBuilder::new(array.len()));
+    for value in array {
+        let start = bytes.len();
+        if let Some(value) = value {
+            write(&mut bytes, value);
         }
+        ends.push_length(bytes.len() - start);
     }
-    Converted { array: texts.finish(), misfits }
+    StringArray::new(ends.finish(), bytes.into(), array.nulls().cloned())
 }

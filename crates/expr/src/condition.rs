@@ -77,9 +77,8 @@ pub fn test_condition(condition: &Located<String>, scope: &Scope) -> Result<Verd
 pub fn evaluate(text: &Located<String>, scope: &Scope) -> Result<Option<String>> {
     let computed = Expression::parse(text)?.value(scope, &one_row()?)?;
     let texts = convert::to_text(&Column { ty: computed.ty, array: computed.array }, &scope.zone);
-    let fault = computed.faults.first().map(|(_, fault)| fault.as_str());
-    match fault.or((!texts.misfits.is_empty()).then_some("the value is out of range")) {
-        Some(fault) => {
+    match computed.faults.first() {
+        Some((_, fault)) => {
             Err(Failure::invalid(format!("cannot compute {}: {fault}", abridge(text))).on_line(text.line))
         }
         None => Ok(texts.array.iter().next().flatten().map(str::to_owned)),

@@ -101,8 +101,7 @@ pub fn show(column: &Column, scope: &Scope) -> String {
     match texts.array.iter().next().flatten() {
         Some(text) if column.ty == Type::Text => quote(text),
         Some(text) => quote(text).replace('"', ""),
-        None if texts.misfits.is_empty() => "null".to_owned(),
-        None => "a value out of range".to_owned(),
+        None => "null".to_owned(),
     }
 }
 

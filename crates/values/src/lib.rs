@@ -3,12 +3,14 @@
 //! The parsers in [`number`] and [`time`] are strict: whatever they accept, Postgres accepts and reads
 //! as the same value. [`spelling`] covers the other ways in which people write values in files.
 
+mod digits;
 pub mod number;
 pub mod spelling;
 pub mod time;
 mod types;
 mod value;
 
+pub use digits::Page;
 pub use time::Zone;
 pub use types::Type;
 pub use value::{Value, Values};

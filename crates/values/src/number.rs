@@ -4,7 +4,7 @@ use std::{fmt::LowerExp, fmt::Write, num::IntErrorKind, num::ParseIntError, str:
 
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 
-use crate::{Misfit, Parsed};
+use crate::{Misfit, Page, Parsed, digits::fill};
 
 pub const DECIMAL_DIGITS_MAX: u8 = 38;
 /// Bounds the digits, and the exponent, of a `numeric` that we compute on.
@@ -99,13 +99,32 @@ pub fn parse_float<T: FromStr + Into<f64> + Copy>(text: &str) -> Parsed<T> {
     if lost { Err(Misfit::Range) } else { Ok(value) }
 }
 
-pub fn write_decimal(out: &mut String, scaled: i128, scale: u8) {
-    let (unit, width) = (POWERS_OF_TEN[usize::from(scale)].unsigned_abs(), usize::from(scale));
-    let (sign, magnitude) = (if scaled < 0 { "-" } else { "" }, scaled.unsigned_abs());
-    let _ = match scale {
-        0 => write!(out, "{scaled}"),
-        _ => write!(out, "{sign}{}.{:0width$}", magnitude / unit, magnitude % unit),
+/// With a `scale` of 0, this writes an integer.
+#[inline]
+pub fn write_decimal(out: &mut impl Page, scaled: i128, scale: u8) {
+    const PLACES: usize = 39;
+    const WORD_PLACES: usize = 19;
+    let (magnitude, mut places) = (scaled.unsigned_abs(), [b'0'; PLACES]);
+    let first = if let Ok(word) = u64::try_from(magnitude) {
+        let first = PLACES - 1 - word.checked_ilog10().unwrap_or(0) as usize;
+        fill(&mut places[first..], word);
+        first
+    } else {
+        let unit = POWERS_OF_TEN[WORD_PLACES].unsigned_abs();
+        let (high, low) = places.split_at_mut(PLACES - WORD_PLACES);
+        fill(high, (magnitude / unit) as u64);
+        fill(low, (magnitude % unit) as u64);
+        PLACES - 1 - magnitude.ilog10() as usize
     };
+    if scaled < 0 {
+        out.put(b"-");
+    }
+    let point = PLACES - usize::from(scale);
+    out.put(&places[first.min(point - 1)..point]);
+    if scale > 0 {
+        out.put(b".");
+        out.put(&places[point..]);
+    }
 }
 
 pub fn write_numeric(out: &mut String, value: &BigDecimal) {

@@ -3,8 +3,6 @@
 //! A date is days since 1970, a time is microseconds since midnight, and a timestamp is microseconds
 //! since 1970: on the wall clock for `timestamp`, and in UTC for `timestamptz`.
 
-use std::fmt::Write;
-
 use jiff::{
     SignedDuration, Timestamp,
     civil::{Date, DateTime},
@@ -12,7 +10,7 @@ use jiff::{
 };
 use serde::Deserialize;
 
-use crate::{Misfit, Parsed};
+use crate::{Misfit, Page, Parsed, digits::fill, number::write_decimal};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
@@ -183,28 +181,56 @@ fn offset_seconds(bytes: &[u8]) -> Parsed<i64> {
     Ok(sign * (hours * 3600 + seconds))
 }
 
-pub fn write_date(out: &mut String, days: i32) -> Parsed<()> {
-    let _ = write!(out, "{}", civil_date(days)?);
+pub fn write_date(out: &mut impl Page, days: i32) -> Parsed<()> {
+    let date = civil_date(days)?;
+    write_day(out, date.year().unsigned_abs().into(), date);
     Ok(())
 }
 
-pub fn write_time(out: &mut String, micros: i64) {
-    let (seconds, fraction) = (micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND);
-    let _ = write!(out, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+#[inline]
+fn write_day(out: &mut impl Page, year: u64, date: Date) {
+    if year >= 10_000 {
+        write_decimal(out, (year / 10_000).into(), 0);
+    }
+    let mut text = *b"0000-00-00";
+    fill(&mut text[..4], year);
+    fill(&mut text[5..7], date.month() as u64);
+    fill(&mut text[8..], date.day() as u64);
+    out.put(&text);
+}
+
+/// The hours may pass 24, as an interval's do.
+#[inline]
+pub fn write_time(out: &mut impl Page, micros: i64) {
+    let seconds = (micros / MICROS_PER_SECOND).unsigned_abs();
+    if micros < 0 {
+        out.put(b"-");
+    }
+    if seconds / 3600 >= 100 {
+        write_decimal(out, (seconds / 3600 / 100).into(), 0);
+    }
+    let mut text = *b"00:00:00";
+    fill(&mut text[..2], seconds / 3600);
+    fill(&mut text[3..5], seconds / 60 % 60);
+    fill(&mut text[6..], seconds % 60);
+    out.put(&text);
+    let fraction = (micros % MICROS_PER_SECOND).unsigned_abs();
     if fraction != 0 {
-        let _ = write!(out, ".{fraction:06}");
-        out.truncate(out.trim_end_matches('0').len());
+        let mut text = *b".000000";
+        fill(&mut text[1..], fraction);
+        let zeros = text.iter().rev().take_while(|&&digit| digit == b'0').count();
+        out.put(&text[..text.len() - zeros]);
     }
 }
 
-pub fn write_timestamp(out: &mut String, wall: i64) -> Parsed<()> {
+pub fn write_timestamp(out: &mut impl Page, wall: i64) -> Parsed<()> {
     write_date(out, wall.div_euclid(MICROS_PER_DAY) as i32)?;
-    out.push(' ');
+    out.put(b" ");
     write_time(out, wall.rem_euclid(MICROS_PER_DAY));
     Ok(())
 }
 
-pub fn write_timestamptz(out: &mut String, instant: i64, zone: &Zone) -> Parsed<()> {
+pub fn write_timestamptz(out: &mut impl Page, instant: i64, zone: &Zone) -> Parsed<()> {
     write_timestamp(out, zone.wall_of(instant))?;
     write_offset(out, zone.offset_at(instant));
     Ok(())
@@ -216,46 +242,51 @@ pub fn is_infinite(micros: i64) -> bool {
 }
 
 /// Writes any date that Postgres can hold, as it does.
-pub fn write_any_date(out: &mut String, days: i32) {
+pub fn write_any_date(out: &mut impl Page, days: i32) {
     match days {
-        i32::MIN => out.push_str("-infinity"),
-        i32::MAX => out.push_str("infinity"),
+        i32::MIN => out.put(b"-infinity"),
+        i32::MAX => out.put(b"infinity"),
         _ => write_in_era(out, days.into(), |_| ()),
     }
 }
 
 /// Writes any timestamp that Postgres can hold, as it does. With a zone, it is an instant.
-pub fn write_any_timestamp(out: &mut String, micros: i64, zone: Option<&Zone>) {
+pub fn write_any_timestamp(out: &mut impl Page, micros: i64, zone: Option<&Zone>) {
     if is_infinite(micros) {
-        return out.push_str(if micros < 0 { "-infinity" } else { "infinity" });
+        return out.put(if micros < 0 { b"-infinity" } else { b"infinity" });
     }
     let offset = zone.map(|zone| zone.offset_at(micros));
     let time = micros.rem_euclid(MICROS_PER_DAY) + i64::from(offset.unwrap_or(0)) * MICROS_PER_SECOND;
     write_in_era(out, micros.div_euclid(MICROS_PER_DAY) + time.div_euclid(MICROS_PER_DAY), |out| {
-        out.push(' ');
+        out.put(b" ");
         write_time(out, time.rem_euclid(MICROS_PER_DAY));
         offset.into_iter().for_each(|offset| write_offset(out, offset));
     });
 }
 
 /// Writes a date, then `rest`, then `BC` if it is due. The calendar repeats every 400 years.
-fn write_in_era(out: &mut String, days: i64, rest: impl FnOnce(&mut String)) {
+#[inline]
+fn write_in_era<P: Page>(out: &mut P, days: i64, rest: impl FnOnce(&mut P)) {
     const CYCLE_DAYS: i64 = 146_097;
     let date = civil_date(days.rem_euclid(CYCLE_DAYS) as i32).unwrap_or(EPOCH);
     let year = i64::from(date.year()) + 400 * days.div_euclid(CYCLE_DAYS);
-    let _ =
-        write!(out, "{:04}-{:02}-{:02}", if year > 0 { year } else { 1 - year }, date.month(), date.day());
+    write_day(out, if year > 0 { year } else { 1 - year }.unsigned_abs(), date);
     rest(out);
     if year <= 0 {
-        out.push_str(" BC");
+        out.put(b" BC");
     }
 }
 
-fn write_offset(out: &mut String, offset: i32) {
-    let (sign, offset) = (if offset < 0 { '-' } else { '+' }, offset.abs());
-    let _ = match (offset / 3600, offset / 60 % 60, offset % 60) {
-        (hours, 0, 0) => write!(out, "{sign}{hours:02}"),
-        (hours, minutes, 0) => write!(out, "{sign}{hours:02}:{minutes:02}"),
-        (hours, minutes, seconds) => write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}"),
-    };
+#[inline]
+fn write_offset(out: &mut impl Page, offset: i32) {
+    let seconds = u64::from(offset.unsigned_abs());
+    let mut hours = if offset < 0 { *b"-00" } else { *b"+00" };
+    fill(&mut hours[1..], seconds / 3600);
+    out.put(&hours);
+    if !seconds.is_multiple_of(3600) {
+        let mut rest = *b":00:00";
+        fill(&mut rest[1..3], seconds / 60 % 60);
+        fill(&mut rest[4..], seconds % 60);
+        out.put(if seconds.is_multiple_of(60) { &rest[..3] } else { &rest });
+    }
 }

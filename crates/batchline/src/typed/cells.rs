@@ -51,13 +51,11 @@ fn cast(source: &Column, ty: Type, zone: &Zone, spelling: &Spelling) -> Converte
         (Type::Integer, Type::BigInt) => return exact(widen::<Int32Type>(&source.array)),
         _ => {}
     }
-    let Converted { array: mut texts, mut misfits } = convert::to_text(source, zone);
+    let mut texts = convert::to_text(source, zone).array;
     if ty.is_integer() && source.ty.is_number() {
         texts = texts.iter().map(|text| text.map(without_zero_fraction)).collect();
     }
-    let parsed = parse(&texts, ty, zone, Some(spelling).filter(|_| source.ty == Type::Text));
-    misfits.extend(parsed.misfits);
-    Converted { array: parsed.array, misfits }
+    parse(&texts, ty, zone, Some(spelling).filter(|_| source.ty == Type::Text))
 }
 
 fn widen<T: arrow_array::ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> ArrayRef {

@@ -66,7 +66,6 @@ struct Member {
     form: Form,
     is_sparse: bool,
     texts: StringArray,
-    misfits: Vec<(usize, String)>,
 }
 
 pub struct Encoder {
@@ -83,16 +82,9 @@ impl Encoder {
             let mut lead = String::from(if index == 0 { "" } else { "," });
             write_string(&mut lead, &name);
             lead.push(':');
-            let convert::Converted { array: texts, misfits } = convert::to_text(&Column { ty, array }, zone);
+            let texts = convert::to_text(&Column { ty, array }, zone).array;
             let form = if is_json { Form::Json } else { Form::of(ty) };
-            Ok(Member {
-                name,
-                lead,
-                form,
-                is_sparse: field.metadata().contains_key(SPARSE_KEY),
-                texts,
-                misfits,
-            })
+            Ok(Member { name, lead, form, is_sparse: field.metadata().contains_key(SPARSE_KEY), texts })
         });
         Ok(Encoder { members: members.collect::<Result<_>>()? })
     }
@@ -101,16 +93,12 @@ impl Encoder {
     pub fn write(&self, out: &mut String, row: usize) -> Result<(), String> {
         let start = out.len();
         out.push('{');
-        for Member { name, lead, form, is_sparse, texts, misfits } in &self.members {
+        for Member { name, lead, form, is_sparse, texts } in &self.members {
             if *is_sparse && texts.is_null(row) {
                 continue;
             }
             out.push_str(lead);
-            let written = match misfits.binary_search_by_key(&row, |misfit| misfit.0) {
-                Ok(at) => Err(misfits[at].1.clone()),
-                Err(_) => form.write(out, texts.is_valid(row).then(|| texts.value(row))),
-            };
-            if let Err(reason) = written {
+            if let Err(reason) = form.write(out, texts.is_valid(row).then(|| texts.value(row))) {
                 out.truncate(start);
                 return Err(format!("column {name}: {reason}"));
             }

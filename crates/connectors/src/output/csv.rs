@@ -1,7 +1,7 @@
 //! The `csv` writer.
 
 use arrow_array::{Array, StringArray};
-use batchline_api::{Column, Cx, Located, Node, Result, Rows, Setup, Sink, Type, type_of};
+use batchline_api::{Column, Cx, Located, Node, Result, Rows, Setup, Sink, Type, convert, type_of};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -106,7 +106,7 @@ impl Layout for Csv {
         let (mut columns, mut head) = (Vec::new(), String::new());
         for (field, array) in rows.columns() {
             let ty = type_of(&field)?;
-            let array = super::digits::to_text(&Column { ty, array }, &cx.scope.zone);
+            let array = convert::to_text(&Column { ty, array }, &cx.scope.zone).array;
             let is_plain = !self.cells.spreadsheet && !self.cells.holds_special(array.value_data());
             if !columns.is_empty() {
                 head.push(self.cells.delimiter.into());

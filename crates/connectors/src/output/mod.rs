@@ -8,7 +8,6 @@ mod cells;
 mod charset;
 mod columns;
 pub mod csv;
-mod digits;
 pub mod fixed;
 mod format;
 pub mod json;

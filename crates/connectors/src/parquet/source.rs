@@ -247,9 +247,9 @@ impl Source for Parquet {
             };
             let spelling =
                 (stored == Type::Text).then(|| Spelling { column: name.clone(), ..Spelling::default() });
-            let texts = convert::to_text(&Column { ty: stored, array }, zone);
-            let converted = convert::from_text(&texts.array, ty, zone, spelling.as_ref());
-            let misfits = texts.misfits.into_iter().chain(converted.misfits);
+            let texts = convert::to_text(&Column { ty: stored, array }, zone).array;
+            let converted = convert::from_text(&texts, ty, zone, spelling.as_ref());
+            let misfits = converted.misfits.into_iter();
             bad.extend(
                 misfits.map(|(index, reason)| rows.bad_row(index, format!("column {name}: {reason}"))),
             );

@@ -66,9 +66,7 @@ fn from_text(call: &mut Call) -> Result<ArrayRef> {
 
 fn to_text(call: &mut Call) -> Result<ArrayRef> {
     let column = Column { ty: call.args[0].ty.stored(), array: call.args[0].array.clone() };
-    let converted = convert::to_text(&column, &call.scope.zone);
-    call.faults.extend(converted.misfits);
-    Ok(Arc::new(converted.array))
+    Ok(Arc::new(convert::to_text(&column, &call.scope.zone).array))
 }
 
 pub fn round_to_integer(value: f64) -> Answer<i64> {

@@ -1,6 +1,6 @@
 //! The strict parsers, and the text that they give back.
 
-use batchline_values::{Misfit, Parsed, Value, Zone};
+use batchline_values::{Misfit, Parsed, Value, Zone, number, time};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 const TYPES: [&str; 12] = [
@@ -54,10 +54,39 @@ fn what_does_not_fit_is_refused() {
     }
 }
 
+#[test]
+fn values_beyond_the_usual_widths_are_printed_whole() {
+    let printed = |write: &dyn Fn(&mut String)| {
+        let mut text = String::new();
+        write(&mut text);
+        text
+    };
+    let zone = Zone::try_from("America/St_Johns".to_owned()).unwrap();
+    let instant = |micros| printed(&|out| time::write_any_timestamp(out, micros, Some(&zone)));
+    assert_eq!(instant(10), "1969-12-31 20:30:00.00001-03:30");
+    assert_eq!(instant(-25_567 * time::MICROS_PER_DAY), "1899-12-31 20:29:08-03:30:52");
+    assert_eq!(instant(i64::MIN), "-infinity");
+    assert_eq!(printed(&|out| time::write_any_date(out, 2_932_897)), "10000-01-01");
+    assert_eq!(printed(&|out| time::write_any_date(out, -719_163)), "0001-12-31 BC");
+    assert_eq!(printed(&|out| time::write_time(out, 50 * time::MICROS_PER_DAY)), "1200:00:00");
+    assert_eq!(printed(&|out| number::write_decimal(out, i128::MIN, 0)), i128::MIN.to_string());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
     })]
+
+    #[test]
+    fn decimals_are_printed_as_by_fmt(wide: i128, shift in 0..128_u32, scale in 0..=38_u8) {
+        let (scaled, mut text) = (wide >> shift, String::new());
+        number::write_decimal(&mut text, scaled, scale);
+        let mut expected = format!("{:01$}", scaled.unsigned_abs(), usize::from(scale) + 1);
+        if scale > 0 {
+            expected.insert(expected.len() - usize::from(scale), '.');
+        }
+        prop_assert_eq!(text, format!("{}{expected}", if scaled < 0 { "-" } else { "" }));
+    }
 
     #[test]
     fn whatever_is_accepted_is_printed_in_a_form_that_reads_back_the_same(text in prop_oneof![
