@@ -13,6 +13,7 @@ pub mod parquet;
 pub mod postgres;
 pub mod range;
 pub mod schema;
+mod size;
 pub mod stage;
 pub mod text;
 

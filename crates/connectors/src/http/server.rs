@@ -25,7 +25,7 @@ use super::{
     address::{pairs, unescape},
     secrets::Secrets,
 };
-use crate::schema;
+use crate::{schema, size};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_BYTES: usize = 16 << 20;
@@ -78,7 +78,7 @@ impl Resource for Server {
         if let Some(timeout) = timeout.as_ref().filter(|timeout| timeout.0.is_zero()) {
             return Err(Failure::invalid("`timeout` must be more than 0").on_line(timeout.line));
         }
-        let reply_bytes = reply_limit.as_ref().map_or(Ok(REPLY_BYTES), parse_size)?;
+        let reply_bytes = reply_limit.as_ref().map_or(Ok(REPLY_BYTES), reply_bytes_of)?;
         let (written_url, mut url) = (&url.value, parse_url(name, &url)?);
         let (mut secrets, mut headers) = (Secrets::default(), HeaderMap::new());
         // A webhook's secret is in its path, and comes from the environment.
@@ -135,10 +135,8 @@ fn header_value(key: &HeaderName, text: &str, secrets: &mut Secrets) -> Result<H
     Ok(value)
 }
 
-fn parse_size(text: &Located<String>) -> Result<usize> {
-    let in_unit = |(unit, size)| text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(size);
-    let bytes = [("KB", 1 << 10), ("MB", 1 << 20)].into_iter().find_map(in_unit);
-    bytes.filter(|bytes| (1..=REPLY_BYTES_MAX).contains(bytes)).ok_or_else(|| {
+fn reply_bytes_of(text: &Located<String>) -> Result<usize> {
+    size::parse(text).filter(|bytes| (1 << 10..=REPLY_BYTES_MAX).contains(bytes)).ok_or_else(|| {
         Failure::invalid(format!("{} is not a size from 1KB to {}MB", quote(text), REPLY_BYTES_MAX >> 20))
             .on_line(text.line)
             .advise("write it as 512KB or 64MB")
