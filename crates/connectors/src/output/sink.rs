@@ -76,22 +76,22 @@ impl FileSink {
     }
 
     /// Fails if the output is another's and must stay.
-    fn is_published(&self, output: &Output) -> Result<bool> {
+    fn standing(&self, output: &Output) -> Result<Standing> {
         match output.place.standing()? {
             Standing::Taken if !self.overwrite => {
                 Err(output.names.taken().lacking(&self.folder.room_for(&output.names.path)))
             }
-            standing => Ok(standing == Standing::Own),
+            standing => Ok(standing),
         }
     }
 
-    /// The output, if this step run has yet to write it, and may.
-    fn unpublished(&self, cx: &Cx) -> Result<Option<Output>> {
-        let output = self.output(cx)?;
-        if self.is_published(&output)? {
-            return Ok(None);
+    /// Fails unless this step run has written the output, or may.
+    fn admit(&self, cx: &Cx, output: &Output) -> Result<Standing> {
+        let standing = self.standing(output)?;
+        if standing != Standing::Own {
+            self.check_is_no_input(cx, &output.names)?;
         }
-        self.check_is_no_input(cx, &output.names).map(|()| Some(output))
+        Ok(standing)
     }
 
     /// It would destroy its input, or read its own rows of an earlier run.
@@ -110,7 +110,7 @@ impl FileSink {
         let Output { names, place, format } = output;
         output.columns()?;
         rivals.iter().filter(|run| **run != names.run).try_for_each(|run| place.remove(run))?;
-        if self.is_published(output)? {
+        if self.standing(output)? == Standing::Own {
             return Ok(());
         }
         let part = |index: usize| {
@@ -170,21 +170,25 @@ impl Target for FileSink {
         if !schemas.is_empty() {
             self.format.encode(cx, &Rows::empty(columns::union(schemas)))?;
         }
-        self.unpublished(cx).map(|_| self.terms())
+        self.admit(cx, &self.output(cx)?).map(|_| self.terms())
     }
 
     async fn open(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
-        let Some(output) = self.unpublished(cx)? else { return Ok(self.terms()) };
-        // Its few rows must not take the place of all the others.
-        if cx.is_replay && output.place.standing()? == Standing::Taken {
-            let failure = Failure::fatal(format!("a replay would replace `{}`", output.names.path));
-            return Err(failure.advise("move it away first"));
+        let output = self.output(cx)?;
+        match self.admit(cx, &output)? {
+            Standing::Own => return Ok(self.terms()),
+            // Its few rows must not take the place of all the others.
+            Standing::Taken if cx.is_replay => {
+                let failure = Failure::fatal(format!("a replay would replace `{}`", output.names.path));
+                return Err(failure.advise("move it away first"));
+            }
+            Standing::Taken | Standing::Free => {}
         }
         if !cx.host.committed(None).await?.is_empty() {
             return output.columns().map(|_| self.terms());
         }
         output.prepare(cx, columns::union(schemas))?;
-        // This attempt may have slept through the whole step.
+        // Asked anew, since this attempt may have slept through the whole step.
         if output.place.standing()? == Standing::Own {
             output.place.remove(&output.names.run)?;
         }
