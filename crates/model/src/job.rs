@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Work, Zone,
+    Failure, IfFailed, Known, Located, Node, Result, SkipLimit, Span, Step, Work, Zone, outputs,
     params::Param,
     quote,
     schedule::{self, Schedule},
@@ -94,6 +94,7 @@ impl Job {
         job.check_cycles()?;
         job.check_stages()?;
         job.check_inheritance()?;
+        outputs::check(&job)?;
         Ok(job)
     }
 

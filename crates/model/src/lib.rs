@@ -5,6 +5,7 @@ mod failure;
 pub mod flow;
 mod job;
 mod limit;
+mod outputs;
 pub mod params;
 pub mod resume;
 pub mod retry;

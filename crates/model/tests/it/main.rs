@@ -1,6 +1,7 @@
 //! The model's decisions, with no I/O.
 
 mod flow;
+mod outputs;
 mod params;
 mod resume;
 mod retry;
