@@ -23,20 +23,25 @@ pub struct Shape {
 }
 
 pub fn inspect(head: &Head<'_>, options: &Options) -> Result<Inspected<Shape>> {
-    let mut top = Top::new(head, options);
-    let mut samples = top.samples();
-    if head.can_grow() && samples[0].rows.len() <= 2 {
-        return Ok(Inspected::More);
-    }
-    if options.names.is_none() {
-        let tables: Vec<_> = samples.iter().map(|sample| &sample.rows[..]).collect();
-        let first = top.choose(&samples).map_or(&[][..], |sample| &sample.rows);
-        if let Some(header) = title::header_below(first, &tables, options, head.path)? {
-            top.start = header.start;
-            samples = top.samples();
+    Top::new(head, options).inspect().map_err(|failure| match better_delimiter(head, options) {
+        Some(better) => {
+            let better = better.escape_ascii();
+            failure
+                .advise(format!("\"{better}\" seems to divide the fields, so set `delimiter: \"{better}\"`"))
         }
+        None => failure,
+    })
+}
+
+/// One that gives a table, and is not the one that the job names.
+fn better_delimiter(head: &Head<'_>, options: &Options) -> Option<u8> {
+    // With `names`, any delimiter gives a table.
+    let given = options.delimiter.filter(|_| options.names.is_none())?;
+    let delimiters = DELIMITERS.into_iter().filter(|&it| it != given).collect();
+    match (Top { delimiters, ..Top::new(head, options) }).inspect() {
+        Ok(Inspected::Found(start)) if start.shape.width > 1 => Some(start.shape.dialect.delimiter),
+        _ => None,
     }
-    top.shape(&samples)
 }
 
 /// The first lines of a file.
@@ -87,6 +92,22 @@ impl<'a> Top<'a> {
             delimiters: options.delimiter.or(announced).map_or(usual, |only| vec![only]),
             start: Position::new(byte as u64, lines().take(skipped).count() as u64 + 1),
         }
+    }
+
+    fn inspect(mut self) -> Result<Inspected<Shape>> {
+        let mut samples = self.samples();
+        if self.head.can_grow() && samples[0].rows.len() <= 2 {
+            return Ok(Inspected::More);
+        }
+        if self.options.names.is_none() {
+            let tables: Vec<_> = samples.iter().map(|sample| &sample.rows[..]).collect();
+            let first = self.choose(&samples).map_or(&[][..], |sample| &sample.rows);
+            if let Some(header) = title::header_below(first, &tables, self.options, self.head.path)? {
+                self.start = header.start;
+                samples = self.samples();
+            }
+        }
+        self.shape(&samples)
     }
 
     fn samples(&self) -> Vec<Sample> {

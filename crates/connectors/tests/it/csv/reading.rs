@@ -87,6 +87,17 @@ fn a_file_that_cannot_be_read_is_refused_with_the_mend() {
 }
 
 #[test]
+fn a_wrong_delimiter_below_a_title_is_the_mend_that_is_advised() {
+    let file = "Bank statement\nid;payee;amount\n1;Kim, Min;2\n2;Lee, Jun;3\n3;Al, Bo;4\n";
+    for options in ["delimiter: ','", "delimiter: '|', columns: { amount: text }"] {
+        let advice = load(file, options).unwrap_err().advice.unwrap();
+        assert!(advice.contains("`delimiter: \";\"`") && !advice.contains("skip_lines"), "{advice}");
+    }
+    let misspelled = load(file, "delimiter: ';', columns: { amont: text }").unwrap_err();
+    assert!(!misspelled.to_string().contains("delimiter"), "{misspelled}");
+}
+
+#[test]
 fn a_bad_record_is_one_reject_on_its_own_line() {
     let bytes = b"id,v\n1,5\" pipe\n2\n3,\"a\nb\"\n\n4,a,b\n5,\xe9\n6,\"a\"b\nx,c\n8,\"a\nb\",c\n9,z";
     let loaded = load(bytes, "columns: { id: \"numeric(12,2)\" }").unwrap();
