@@ -34,6 +34,11 @@ pub trait Processor: Send + Sync {
     /// if the columns do not suit it.
     async fn process(&self, cx: &Cx, rows: Rows) -> Result<Sifted>;
 
+    /// For `batchline check` alone: what the work itself would meet, found with no effect.
+    fn rehearse(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The most rows for a chunk when the job does not say, for a processor whose rows are slow.
     fn chunk_rows(&self) -> u32 {
         u32::MAX

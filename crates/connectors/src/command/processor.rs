@@ -109,6 +109,10 @@ impl Processor for Piped {
         merge(&rows, &typed.rows)?.sift(bad)
     }
 
+    fn rehearse(&self) -> Result<()> {
+        self.program.find()
+    }
+
     fn chunk_rows(&self) -> u32 {
         self.program.chunk_rows
     }

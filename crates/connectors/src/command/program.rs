@@ -6,6 +6,7 @@ use std::{
     ffi::OsString,
     io,
     num::NonZeroU32,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
     sync::{Arc, Once},
@@ -158,11 +159,27 @@ impl Program {
             // Where no folder can be written, Python still answers, at the cost of two writes to a line.
             command.env("PYTHONUNBUFFERED", "1");
         }
-        Child::spawn(command, hook, self.log.clone()).map_err(|error| {
-            let what = format!("cannot start {} in {}: {error}", quote(&self.written), self.folder.display());
-            Failure::fatal(self.sentence(&what))
-                .advise("install it on the workers, or mend `run` in batchline.yaml")
-        })
+        Child::spawn(command, hook, self.log.clone()).map_err(|error| self.cannot_start(&error.to_string()))
+    }
+
+    /// Looks for the program where [`Program::start`] would, and starts nothing.
+    pub(super) fn find(&self) -> Result<()> {
+        // With none, the system searches folders of its own choice.
+        let Some(folders) = self.environment.get("PATH") else { return Ok(()) };
+        let can_run = |path: PathBuf| {
+            path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        };
+        // A path with a `/` is absolute by now, and so replaces what it is joined to.
+        if env::split_paths(folders).any(|folder| can_run(self.folder.join(folder).join(&self.path))) {
+            return Ok(());
+        }
+        Err(self.cannot_start("no such program, or it is not executable").lacking(&self.written))
+    }
+
+    fn cannot_start(&self, why: &str) -> Failure {
+        let what = format!("cannot start {} in {}: {why}", quote(&self.written), self.folder.display());
+        Failure::fatal(self.sentence(&what))
+            .advise("install it on the workers, or mend `run` in batchline.yaml")
     }
 
     /// Python loads `sitecustomize` from its path, whichever wrapper or environment starts it.

@@ -134,9 +134,14 @@ impl Run {
     }
 }
 
+#[async_trait]
 impl Target for Run {
     fn terms(&self) -> Terms {
         Terms { once: false, appends: false, ..Terms::once(format!("command {}", self.program.name)) }
+    }
+
+    async fn rehearse(&self, _cx: &Cx) -> Vec<Failure> {
+        self.program.find().err().into_iter().collect()
     }
 }
 

@@ -121,6 +121,11 @@ impl StepCheck<'_, '_> {
                 let what = format!("what the `{}` processor does with rows", attempt.component.kind);
                 self.findings.unchecked(component.line, what);
             }
+            if let Err(failure) = processor.rehearse()
+                && self.may_look()
+            {
+                self.judge(&mut attempt, "the processor", failure);
+            }
             if schemas.is_empty() && (attempt.component.kind != "lookup" || !self.may_look()) {
                 break;
             }

@@ -161,10 +161,7 @@ impl StepCheck<'_, '_> {
                 Ok(built) => return Some(built),
                 Err(failure) => failure,
             };
-            let (step, line) = (self.step, attempt.component.line);
-            if failure.lacks.is_some() && step.pool != Step::DEFAULT_POOL {
-                let why = format!("{}, which the workers of pool `{}` must have", failure.message, step.pool);
-                self.findings.unchecked(line, why);
+            if self.is_left_to_pool(attempt.component.line, &failure) {
                 return None;
             }
             let is_echo = !self.subject.has_all_resources && failure.message.contains("resource");
@@ -172,6 +169,17 @@ impl StepCheck<'_, '_> {
                 return None;
             }
         }
+    }
+
+    /// The workers of another pool may have what this machine lacks. If so, it is noted as unchecked.
+    fn is_left_to_pool(&mut self, line: u32, failure: &Failure) -> bool {
+        let pool = &self.step.pool;
+        let is_left = failure.lacks.is_some() && pool != Step::DEFAULT_POOL;
+        if is_left {
+            let why = format!("{}, which the workers of pool `{pool}` must have", failure.message);
+            self.findings.unchecked(line, why);
+        }
+        is_left
     }
 
     /// Reports a mistake, and tells whether a mend has left something new to try.
@@ -205,6 +213,9 @@ impl StepCheck<'_, '_> {
 
     /// For a failure that depends on the world outside. Tells whether there is something new to try.
     pub fn judge(&mut self, attempt: &mut Attempt, what: &str, failure: Failure) -> bool {
+        if attempt.component.kind == "command" && self.is_left_to_pool(attempt.component.line, &failure) {
+            return false;
+        }
         let failure = self.foreseen(&attempt.component, failure);
         match self.foresight.excuse(&attempt.component, &failure) {
             Some(why) => {

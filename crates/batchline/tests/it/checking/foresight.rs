@@ -61,3 +61,29 @@ async fn a_near_miss_is() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_missing_program_is_an_error_unless_it_may_be_there_by_then() {
+    let site = Site::new().await;
+    let declare = |run| {
+        site.write("batchline.yaml", format!("resources: {{ tool: {{ command: {{ run: [{run}] }} }} }}"))
+    };
+    let processor = "read: { range: { from: 1, to: 2 } }, process: [command: tool], write: { discard: {} }";
+    for work in ["command: tool", processor] {
+        let check = async |before: &str, keys: &str| {
+            site.write("job.yaml", format!("job: j\nsteps: [{before} {{ name: b, {keys} {work} }}]"));
+            site.cli("check job.yaml").await
+        };
+        declare("sh");
+        check("", "").await.exits(0);
+        for run in ["no-such-program", "./job.yaml"] {
+            declare(run);
+            check("", "").await.exits(2).says(&format!("cannot start \"{run}\"")).says("job.yaml: 1 error");
+        }
+        check("", "pool: gpu,").await.exits(0).says("the workers of pool `gpu` must have");
+        check("{ name: a, sql: { run: 'DO $$ BEGIN END $$' } },", "")
+            .await
+            .exits(0)
+            .says("unless step `a` makes it");
+    }
+}
