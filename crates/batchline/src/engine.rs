@@ -12,7 +12,7 @@ use batchline_model::{Failure, Located, Result, Scope, Step, TEXT_BYTES_MAX};
 use batchline_proto::Link;
 use batchline_queue::Queue;
 
-use crate::args::WorkArgs;
+use crate::{args::WorkArgs, author::init::Format};
 
 const CONFIG_NAMES: [&str; 2] = ["batchline.yaml", "batchline.yml"];
 /// Past this, the target is nearly always the limit, and memory is better spared.
@@ -29,6 +29,19 @@ pub fn read_yaml(path: &Path) -> Result<String> {
         .and_then(|file| file.take(TEXT_BYTES_MAX as u64 + 1).read_to_string(&mut text));
     read.map_err(|error| Failure::invalid(format!("cannot read {}: {error}", path.display())))?;
     Ok(text)
+}
+
+/// As [`read_yaml`], but tells what to do with a file of data that is given in place of a job.
+pub fn read_job_text(path: &Path) -> Result<String> {
+    let (text, name) = (read_yaml(path), path.to_string_lossy());
+    let is_named_data = Format::of(&name).is_some() && !name.ends_with(".yaml") && !name.ends_with(".yml");
+    // JSON is YAML, so a `.json` may well be a job.
+    let has_steps = |text: &String| text.contains("steps:") || text.contains("\"steps\"");
+    if is_named_data && path.is_file() && !text.as_ref().is_ok_and(has_steps) {
+        return Err(Failure::invalid(format!("{name} looks like data, not a job file"))
+            .advise(format!("draft a job that loads it, with `batchline init {name} --table TABLE`")));
+    }
+    text
 }
 
 /// `given`, or else the resources file beside the job or in the current folder.

@@ -50,16 +50,6 @@ impl Error {
         self.0.advise(advice).into()
     }
 
-    /// Whether it is marked as the fault of a row.
-    pub fn is_row(&self) -> bool {
-        self.0.kind == Kind::Row
-    }
-
-    /// Whether it is marked as one that may pass.
-    pub fn is_transient(&self) -> bool {
-        self.0.kind == Kind::Transient
-    }
-
     fn marked(error: &(dyn StdError + 'static), kind: Kind) -> Error {
         Error(Box::new(match error.downcast_ref::<Failure>() {
             Some(failure) => Failure { kind, ..failure.clone() },

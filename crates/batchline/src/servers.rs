@@ -1,16 +1,17 @@
 //! The `coordinator` and `worker` commands.
 
-use std::{io::IsTerminal, sync::Arc, time::Duration};
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use batchline_api::Registry;
 use batchline_coordinator::{Coordinator, Role, tls::Listener};
-use batchline_model::Result;
+use batchline_model::{Result, Span, Step};
 use batchline_queue::Rabbit;
+use clap::{Args, ValueEnum};
 use tracing::info;
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
-    args::{CoordinatorArgs, LogFormat, ServerArgs, WorkerArgs},
+    args::{ClusterArgs, WorkArgs},
     engine,
     exit::Exit,
     signals,
@@ -19,6 +20,70 @@ use crate::{
 
 /// How long calls in hand get at a shutdown. Their callers would only repeat them elsewhere.
 const CALLS_GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct ServerArgs {
+    /// The RabbitMQ broker. One virtual host serves one cluster
+    #[arg(long, env = "BATCHLINE_AMQP_URL", value_name = "URL", hide_env_values = true)]
+    pub amqp_url: String,
+    /// The authority that signed an amqps:// broker's certificate, as PEM [default: the system's]
+    #[arg(long, env = "BATCHLINE_AMQP_CA", value_name = "FILE")]
+    pub amqp_ca: Option<PathBuf>,
+    /// How to write the log
+    #[arg(long, env = "BATCHLINE_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    #[command(flatten)]
+    pub traces: crate::traces::TraceArgs,
+}
+
+#[derive(Args)]
+pub struct CoordinatorArgs {
+    /// The Postgres that holds the repository
+    #[arg(long, env = "BATCHLINE_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub database_url: String,
+    #[command(flatten)]
+    pub server: ServerArgs,
+    /// Where to serve gRPC
+    #[arg(long, env = "BATCHLINE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7700")]
+    pub listen: SocketAddr,
+    /// Where to serve the dashboard, /metrics, /livez and /readyz
+    #[arg(long, env = "BATCHLINE_HTTP", value_name = "ADDR")]
+    pub http: Option<SocketAddr>,
+    #[command(flatten)]
+    pub trust: crate::trust::TrustArgs,
+    /// Remove the history of finished instances once it is this old, as in 90d [default: keep all]
+    #[arg(long, env = "BATCHLINE_RETAIN", value_name = "AGE")]
+    pub retain: Option<Span>,
+    /// The workers' resources file, of which only names and limits are used here
+    #[arg(long, env = "BATCHLINE_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("coordinator", |arg| arg.required(true)))]
+pub struct WorkerArgs {
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub server: ServerArgs,
+    #[command(flatten)]
+    pub work: WorkArgs,
+    /// Take the steps that name this pool
+    #[arg(long, env = "BATCHLINE_POOL", value_name = "NAME", default_value = Step::DEFAULT_POOL)]
+    pub pool: String,
+    /// How long to go on with work in hand after SIGTERM
+    #[arg(long, env = "BATCHLINE_GRACE", default_value = "25s")]
+    pub grace: Span,
+    /// Where to serve /livez, /readyz and /metrics
+    #[arg(long, env = "BATCHLINE_HTTP", value_name = "ADDR")]
+    pub http: Option<SocketAddr>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
 
 pub async fn coordinator(arguments: CoordinatorArgs) -> Result<Exit> {
     let CoordinatorArgs { database_url, server, listen, http, trust, config, retain } = arguments;

@@ -16,7 +16,7 @@ use batchline_queue::Rabbit;
 use clap::Args;
 use tracing::warn;
 
-use crate::args::{ClusterArgs, ServerArgs};
+use crate::{args::ClusterArgs, servers::ServerArgs};
 
 pub const TOKEN_EXPOSED: &str =
     "the token travels unencrypted; give the coordinator --tls-cert and --tls-key, and use https://";

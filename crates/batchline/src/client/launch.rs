@@ -1,12 +1,13 @@
 //! The commands that make an execution: `run`, `submit`, `restart` and `replay`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use batchline_api::Registry;
-use batchline_model::{Failure, Job, Result, params};
+use batchline_model::{Failure, Job, Result, SkipLimit, params};
 use batchline_proto::{
     ExecutionId, JobFile, Launch, Link, ReplayRequest, RestartRequest, SubmitRequest, launch::Outcome,
 };
+use clap::{Args, builder::BoolishValueParser};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -18,11 +19,63 @@ use super::{
     tell,
 };
 use crate::{
-    args::{LaunchArgs, ReplayArgs, RestartArgs, WorkArgs},
+    args::{Target, WorkArgs, name_and_value},
     engine,
     exit::Exit,
     signals,
 };
+
+#[derive(Args)]
+pub struct LaunchArgs {
+    /// The job file
+    pub job: PathBuf,
+    /// A parameter's value
+    #[arg(short, long = "param", env = "BATCHLINE_PARAM", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub params: Vec<(String, String)>,
+    /// An instance for each date or integer of a range, as in day=2026-01-01..2026-03-31
+    #[arg(long, env = "BATCHLINE_EACH", value_name = "NAME=FIRST..LAST", value_parser = name_and_value)]
+    pub each: Option<(String, String)>,
+    /// Make a new instance, even if one with these parameters exists
+    #[arg(long, env = "BATCHLINE_AGAIN", value_parser = BoolishValueParser::new())]
+    pub again: bool,
+    /// Exit with 0, not 4, if the instance has already completed
+    #[arg(long, env = "BATCHLINE_IF_NEEDED", value_parser = BoolishValueParser::new())]
+    pub if_needed: bool,
+}
+
+#[derive(Args)]
+pub struct RestartArgs {
+    #[command(flatten)]
+    pub target: Target,
+    /// A corrected job file
+    #[arg(long, env = "BATCHLINE_WITH", value_name = "JOB")]
+    pub with: Option<PathBuf>,
+    /// A count, or `unlimited`, in place of every step's own limit
+    #[arg(long, env = "BATCHLINE_SKIP_LIMIT", value_name = "N")]
+    pub skip_limit: Option<SkipLimit>,
+    /// Do this step, and those after it, afresh
+    #[arg(long, env = "BATCHLINE_FROM", value_name = "STEP")]
+    pub from: Option<String>,
+    /// Do so even where rows would be appended twice
+    #[arg(long, env = "BATCHLINE_FORCE", value_parser = BoolishValueParser::new())]
+    pub force: bool,
+    #[command(flatten)]
+    pub work: WorkArgs,
+}
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    #[command(flatten)]
+    pub target: Target,
+    /// The step that skipped them
+    #[arg(long, env = "BATCHLINE_STEP")]
+    pub step: String,
+    /// The output of `rejects`, corrected. Only its rows are sent
+    #[arg(long, env = "BATCHLINE_ROWS", value_name = "FILE")]
+    pub rows: Option<PathBuf>,
+    #[command(flatten)]
+    pub work: WorkArgs,
+}
 
 pub struct Submission {
     file: JobFile,
@@ -174,7 +227,7 @@ pub fn given(pairs: &[(String, String)]) -> Result<params::Given> {
 }
 
 pub fn read_job(path: &Path) -> Result<(JobFile, Job)> {
-    let file = JobFile { text: engine::read_yaml(path)?, path: absolute(path), config: None };
+    let file = JobFile { text: engine::read_job_text(path)?, path: absolute(path), config: None };
     let job = Job::parse(&file.text).map_err(|failure| failure.in_file(&path.to_string_lossy()))?;
     Ok((file, job))
 }

@@ -1,11 +1,32 @@
 //! The `limit` command.
 
-use batchline_model::{Limit, Result};
+use batchline_model::{Concurrency, Limit, Rate, Result};
 use batchline_proto::{self as proto, Link, ListLimitsRequest, ResourceLimit, SetLimitRequest};
+use clap::{Args, builder::BoolishValueParser};
 use serde_json::{Value, json};
 
 use super::{print, session::PATIENCE, show::table};
-use crate::args::LimitArgs;
+use crate::args::Place;
+
+#[derive(Args)]
+pub struct LimitArgs {
+    /// Its name in batchline.yaml [default: show all]
+    pub resource: Option<String>,
+    /// Rows over all workers and jobs, as 5000/s, or `unlimited`
+    #[arg(long, env = "BATCHLINE_LIMIT_ROWS", value_name = "RATE", requires = "resource")]
+    pub rows: Option<Rate>,
+    /// Requests or transactions, as 600/min, or `unlimited`
+    #[arg(long, env = "BATCHLINE_LIMIT_REQUESTS", value_name = "RATE", requires = "resource")]
+    pub requests: Option<Rate>,
+    /// Connections or calls at once, or `unlimited`
+    #[arg(long, env = "BATCHLINE_LIMIT_CONCURRENCY", value_name = "N", requires = "resource")]
+    pub concurrency: Option<Concurrency>,
+    /// Go back to what batchline.yaml says
+    #[arg(long, env = "BATCHLINE_LIMIT_RESET", value_parser = BoolishValueParser::new(), requires = "resource")]
+    pub reset: bool,
+    #[command(flatten)]
+    pub place: Place,
+}
 
 pub async fn run(link: &Link, arguments: LimitArgs, json: bool) -> Result<()> {
     let LimitArgs { resource, rows, requests, concurrency, reset, .. } = arguments;

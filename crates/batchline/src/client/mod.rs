@@ -1,5 +1,6 @@
 //! The commands that start, follow and inspect jobs.
 
+mod command;
 mod corrections;
 mod each;
 mod follow;
@@ -23,29 +24,19 @@ use batchline_model::{Failure, Result};
 use batchline_proto::{Execution, ExecutionId, ListRequest, Transport, jobs_client::JobsClient};
 use tonic::Response;
 
-use self::session::{PATIENCE, Session};
-use crate::{
-    args::{ClientCommand, Target},
-    exit::Exit,
-};
+pub use self::command::ClientCommand;
+use self::session::{Kept, PATIENCE, Session};
+use crate::exit::Exit;
 
 pub async fn run(command: ClientCommand, registry: Registry, json: bool) -> Result<Exit> {
     log::start();
-    let mut session = None;
-    let ended = carry_out(command, &mut session, registry, json).await;
-    if let Some(session) = session {
-        session.close().await;
-    }
+    let mut kept = Kept::default();
+    let ended = carry_out(command, &mut kept, registry, json).await;
+    kept.close().await;
     ended
 }
 
-/// Leaves the session that it opens in `kept`, to be closed however the command ends.
-async fn carry_out(
-    command: ClientCommand,
-    kept: &mut Option<Session>,
-    registry: Registry,
-    json: bool,
-) -> Result<Exit> {
+async fn carry_out(command: ClientCommand, kept: &mut Kept, registry: Registry, json: bool) -> Result<Exit> {
     use ClientCommand::*;
     let printed = match command {
         Db { repository, psql } => return psql::open(&repository, &psql).await,
@@ -53,58 +44,47 @@ async fn carry_out(
         Run { launch, repository, work } => {
             // A wrong job file is refused before a private Postgres is made for it.
             let submission = launch::Submission::read(&launch)?;
-            return submission
-                .run(kept.insert(Session::local(&repository, true).await?), &work, registry, json)
-                .await;
+            return submission.run(kept.local(&repository, true).await?, &work, registry, json).await;
         }
         Submit { launch, cluster, detach } => {
             let submission = launch::Submission::read(&launch)?;
-            return submission.submit(kept.insert(Session::remote(&cluster)?), detach, json).await;
+            return submission.submit(kept.remote(&cluster)?, detach, json).await;
         }
-        Restart(it) => {
-            return launch::restart(kept.insert(Session::at(&it.target.place).await?), it, registry, json)
-                .await;
-        }
-        Replay(it) => {
-            return launch::replay(kept.insert(Session::at(&it.target.place).await?), it, registry, json)
-                .await;
-        }
-        Watch(target) => {
-            return follow::watch(kept.insert(Session::at(&target.place).await?), target.id, json).await;
-        }
+        Restart(it) => return launch::restart(kept.at(&it.target.place).await?, it, registry, json).await,
+        Replay(it) => return launch::replay(kept.at(&it.target.place).await?, it, registry, json).await,
+        Watch(target) => return follow::watch(kept.at(&target.place).await?, target.id, json).await,
         Schedule(it) => schedule::run(it, kept, json).await,
-        Limit(it) => limit::run(&kept.insert(Session::at(&it.place).await?).link, it, json).await,
-        Workers(place) => workers::run(&kept.insert(Session::at(&place).await?).link, json).await,
+        Limit(it) => limit::run(&kept.at(&it.place).await?.link, it, json).await,
+        Workers(place) => workers::run(&kept.at(&place).await?.link, json).await,
         List { job, status, limit, before, place } => {
-            let link = &kept.insert(Session::at(&place).await?).link;
+            let link = &kept.at(&place).await?.link;
             let request = ListRequest { job, status: status.map(|status| status.to_string()), limit, before };
             let found =
                 link.jobs(PATIENCE, async |mut client| client.list(request.clone()).await).await?.executions;
             print(&if json { json::list(&found) } else { show::list(&found) })
         }
         Rejects { target, step, format } => {
-            rejects::print(
-                &kept.insert(Session::at(&target.place).await?).link,
-                target.id,
-                step,
-                format,
-                json,
-            )
-            .await
+            rejects::print(&kept.at(&target.place).await?.link, target.id, step, format, json).await
         }
-        Status { target, job_text: true } => print(
-            &launch::job_of(&kept.insert(Session::at(&target.place).await?).link, target.id).await?.text,
-        ),
-        Status { target, .. } => show_after(&target, kept, json, async |mut it, id| it.get(id).await).await,
-        Stop(target) => show_after(&target, kept, json, async |mut it, id| it.stop(id).await).await,
+        Status { target, job_text: true } => {
+            print(&launch::job_of(&kept.at(&target.place).await?.link, target.id).await?.text)
+        }
+        Status { target, .. } => {
+            show_after(kept.at(&target.place).await?, target.id, json, async |mut it, id| it.get(id).await)
+                .await
+        }
+        Stop(target) => {
+            show_after(kept.at(&target.place).await?, target.id, json, async |mut it, id| it.stop(id).await)
+                .await
+        }
         Abandon { target, work } => {
-            let session = kept.insert(Session::at(&target.place).await?);
+            let session = kept.at(&target.place).await?;
             let mut file = launch::job_of(&session.link, target.id).await?;
             // The workers are only for the clean-up, and a job whose resources are gone can still be given up.
             if let Err(failure) = session.prepare_to_work(&mut file, &work, registry).await {
                 tell(&format!("warning: what its steps left in their targets stays there: {failure}"));
             }
-            show_after(&target, kept, json, async |mut it, id| it.abandon(id).await).await
+            show_after(session, target.id, json, async |mut it, id| it.abandon(id).await).await
         }
     };
     printed.map(|()| Exit::Success)
@@ -112,17 +92,12 @@ async fn carry_out(
 
 /// Makes a call about one execution, and prints the execution.
 async fn show_after<F: Future<Output = Result<Response<Execution>, tonic::Status>>>(
-    target: &Target,
-    kept: &mut Option<Session>,
+    session: &Session,
+    execution: i64,
     json: bool,
     call: impl Fn(JobsClient<Transport>, ExecutionId) -> F,
 ) -> Result<()> {
-    let session = match kept {
-        Some(session) => session,
-        None => kept.insert(Session::at(&target.place).await?),
-    };
-    let execution =
-        session.link.jobs(PATIENCE, |client| call(client, ExecutionId { execution: target.id })).await?;
+    let execution = session.link.jobs(PATIENCE, |client| call(client, ExecutionId { execution })).await?;
     print(&if json {
         json::execution(&execution)
     } else {

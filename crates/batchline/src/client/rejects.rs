@@ -5,13 +5,19 @@ use std::io::{BufWriter, Write};
 use batchline_connectors::output::{Cells, unguard};
 use batchline_model::Result;
 use batchline_proto::{Failure, Link, ListRejectsRequest, Reject};
+use clap::ValueEnum;
 use serde_json::json;
 
 use super::{ignore_closed_pipe, json, session::PATIENCE};
-use crate::args::RowFormat;
 
 /// They come before the row's own columns.
 pub const ABOUT: [&str; 6] = ["_id", "_step", "_state", "_place", "_reason", "_text"];
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum RowFormat {
+    Csv,
+    Jsonl,
+}
 
 pub async fn print(
     link: &Link,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     launch, print,
-    session::{PATIENCE, Session},
+    session::{Kept, PATIENCE},
     show::table,
     tell,
 };
@@ -48,7 +48,7 @@ pub struct Named {
     place: Place,
 }
 
-pub async fn run(command: ScheduleCommand, kept: &mut Option<Session>, json: bool) -> Result<()> {
+pub async fn run(command: ScheduleCommand, kept: &mut Kept, json: bool) -> Result<()> {
     use ScheduleCommand::*;
     let (Add { place, .. }
     | List(place)
@@ -58,7 +58,7 @@ pub async fn run(command: ScheduleCommand, kept: &mut Option<Session>, json: boo
     if place.cluster.coordinator.is_none() && place.repository.database_url.is_none() {
         return Err(Failure::invalid(NEEDS_CLUSTER).advise("name one with --coordinator"));
     }
-    let session = kept.insert(Session::at(place).await?);
+    let session = kept.at(place).await?;
     let shown = call(&session.link, &command).await?.schedules;
     if session.is_local() {
         tell(&format!("note: {NEEDS_CLUSTER}, so one must be running on {}", session.description));

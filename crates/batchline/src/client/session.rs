@@ -41,6 +41,33 @@ struct Local {
     _private: Option<LocalPostgres>,
 }
 
+/// Holds the session that a command opens, to be closed however the command ends.
+#[derive(Default)]
+pub struct Kept(Option<Session>);
+
+impl Kept {
+    pub async fn at(&mut self, place: &Place) -> Result<&mut Session> {
+        match place.cluster.coordinator {
+            Some(_) => self.remote(&place.cluster),
+            None => self.local(&place.repository, false).await,
+        }
+    }
+
+    pub fn remote(&mut self, cluster: &ClusterArgs) -> Result<&mut Session> {
+        Ok(self.0.insert(Session::remote(cluster)?))
+    }
+
+    pub async fn local(&mut self, repository: &RepositoryArgs, create: bool) -> Result<&mut Session> {
+        Ok(self.0.insert(Session::local(repository, create).await?))
+    }
+
+    pub async fn close(self) {
+        if let Some(session) = self.0 {
+            session.close().await;
+        }
+    }
+}
+
 /// What a job gets where no resource of the kind is declared.
 pub fn set_defaults(resources: &mut Resources, job_folder: &Path, repository: Database) {
     resources.set_default(Folder::unconfined(job_folder));
@@ -63,14 +90,7 @@ pub fn private_postgres(create: bool) -> Result<LocalPostgres> {
 }
 
 impl Session {
-    pub async fn at(place: &Place) -> Result<Session> {
-        match place.cluster.coordinator {
-            Some(_) => Session::remote(&place.cluster),
-            None => Session::local(&place.repository, false).await,
-        }
-    }
-
-    pub fn remote(cluster: &ClusterArgs) -> Result<Session> {
+    fn remote(cluster: &ClusterArgs) -> Result<Session> {
         let link = trust::link(cluster)?;
         if link.exposes_token {
             super::tell(&format!("warning: {}", trust::TOKEN_EXPOSED));

@@ -11,7 +11,11 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{follow, launch, print, session::Session, tell};
+use super::{
+    follow, launch, print,
+    session::{Kept, Session},
+    tell,
+};
 use crate::{
     args::{RepositoryArgs, WorkArgs},
     exit::Exit,
@@ -33,17 +37,12 @@ pub struct UiArgs {
 }
 
 /// A signal stops the runs that were restarted from the page, as it would stop `batchline restart`.
-pub async fn run(
-    arguments: UiArgs,
-    kept: &mut Option<Session>,
-    registry: Registry,
-    json: bool,
-) -> Result<Exit> {
+pub async fn run(arguments: UiArgs, kept: &mut Kept, registry: Registry, json: bool) -> Result<Exit> {
     let UiArgs { http, repository, work, trust } = arguments;
     let trust = Trust::read(&trust, http).await?;
     let (listener, access) = trust.listen(http).await?;
     let url = format!("{}://{}/", if listener.has_tls() { "https" } else { "http" }, listener.address());
-    let session = kept.insert(Session::local(&repository, false).await?);
+    let session = kept.local(&repository, false).await?;
     let (coordinator, database_url) =
         session.repository().ok_or_else(|| Failure::fatal("no repository is open"))?;
     let repository = RepositoryArgs { database_url: Some(database_url.to_owned()) };

@@ -21,7 +21,7 @@ use crate::{
 const MENDS_MAX: usize = 100;
 
 pub async fn run(arguments: TrialArgs, registry: Registry, json: bool) -> Result<Exit> {
-    let (text, given) = (engine::read_yaml(&arguments.job)?, launch::given(&arguments.params)?);
+    let (text, given) = (engine::read_job_text(&arguments.job)?, launch::given(&arguments.params)?);
     let config =
         arguments.config().map(|path| engine::read_yaml(&path).map(|text| (path, text))).transpose()?;
     let mut findings =

@@ -16,7 +16,7 @@ use std::{
     sync::Arc,
 };
 
-pub use args::InitArgs;
+pub use args::{Format, InitArgs};
 use batchline_api::{
     Failure, Located, Node, Registry, Resources, Result, Setup, Type, values::spelling::Spelling,
 };

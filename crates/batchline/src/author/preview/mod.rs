@@ -69,7 +69,7 @@ fn chain(job: &Job, wanted: Option<&str>) -> Result<Vec<usize>> {
 
 async fn look(arguments: &PreviewArgs, registry: &Registry) -> Result<Preview> {
     let PreviewArgs { trial, step, rows: wanted, run_code } = arguments;
-    let job = Job::parse(&engine::read_yaml(&trial.job)?)?;
+    let job = Job::parse(&engine::read_job_text(&trial.job)?)?;
     let params = params::bind(&job, &launch::given(&trial.params)?, &Values::new())?.values;
     let chain = chain(&job, step.as_deref())?;
     let surroundings = trial.surroundings(engine::resources(trial.config().as_deref())?)?;

@@ -35,3 +35,14 @@ async fn a_wrong_parameter_makes_no_execution() {
     }
     assert_eq!(site.cli("list --json").await.json()["executions"], serde_json::json!([]));
 }
+
+#[tokio::test]
+async fn data_in_place_of_a_job_points_to_init() {
+    let site = site("").await;
+    site.write("bank.csv", "id,amount\n1,2\n");
+    for command in ["run", "check", "preview"] {
+        site.cli(&format!("{command} bank.csv")).await.exits(2).says("batchline init bank.csv --table");
+    }
+    site.write("job.json", r#"{"job": "j", "steps": [{"name": "a", "sql": {"run": "SELECT 1"}}]}"#);
+    site.cli("run job.json").await.exits(0);
+}
