@@ -108,7 +108,8 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
 
 /// Gives the number of chunks. Each holds rows of one partition, which therefore have the same columns.
 async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Corrections) -> Result<i64> {
-    let label = proto::Partition { label: "skipped rows".to_owned(), spec_json: "null".to_owned() };
+    let label =
+        proto::Partition { label: "skipped rows".into(), spec_json: "null".into(), members: Vec::new() };
     let mut partition = plan::add_partitions(db, run, vec![(vec![0], label)]).await?.remove(0);
     let (mut walk, mut batch) = (Walk::start(db, from).await?, Batch::default());
     while let Some((source, page)) = walk.next(db).await? {

@@ -139,6 +139,8 @@ CREATE TABLE partitions (
     step_run uuid NOT NULL,
     position bigint[] NOT NULL,
     label    text NOT NULL,
+    -- Its files, if it has several.
+    members  text[] NOT NULL DEFAULT '{}',
     spec     text NOT NULL,
     cursor   text,
     next_cut bigint NOT NULL DEFAULT 0,

@@ -52,9 +52,13 @@ pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
             ));
     }
     fence(task, &target).await?;
+    let with_members = |(index, partition)| proto::Partition {
+        members: survey.members.remove(&index).unwrap_or_default(),
+        ..wire_partition(partition)
+    };
     Ok(Outcome::Opened(Opened {
         terms_json: to_document(&prepared.uses.agreed(prepared.components.fit(terms), &prepared.step)),
-        partitions: survey.partitions.into_iter().map(wire_partition).collect(),
+        partitions: survey.partitions.into_iter().enumerate().map(with_members).collect(),
         rows_estimate: survey.rows_estimate,
         tally_json: to_document(&tally),
         readings: task.limits.read_now(&prepared.uses.all).await,
@@ -135,7 +139,7 @@ pub async fn verify(task: &Task<'_>) -> Result<Outcome> {
 }
 
 pub fn wire_partition(Partition { label, spec }: Partition) -> proto::Partition {
-    proto::Partition { label, spec_json: to_document(&spec) }
+    proto::Partition { label, spec_json: to_document(&spec), members: Vec::new() }
 }
 
 pub fn wire_chunk(Chunk { place, bounds, rows }: Chunk) -> proto::Chunk {

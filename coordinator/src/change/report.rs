@@ -167,8 +167,7 @@ impl Change<'_> {
             // The sums in it are over no rows, and what the reader hands on may have been corrected.
             step.ledger.tally.add(&from_document(&opened.tally_json)?)?;
             plan::drop_held(&mut self.db, step.run(), None).await?;
-            let labels: Vec<_> = opened.partitions.iter().map(|it| store::storable(&it.label)).collect();
-            step.ledger.unplanned = plan::unplanned(&mut self.db, step.run(), &labels).await?;
+            step.ledger.unplanned = plan::unplanned(&mut self.db, step.run(), &opened.partitions).await?;
             if let Some(warning) = step.ledger.warning() {
                 self.log(Event::warn("partition.unplanned", warning).of_step(step.step.as_deref()));
             }

@@ -40,6 +40,7 @@ pub struct Pending {
 struct NewPartition {
     position: Position,
     label: String,
+    members: Vec<String>,
     spec: String,
 }
 
@@ -89,10 +90,12 @@ pub async fn add_partitions(
     let row = |(position, partition): (Position, proto::Partition)| NewPartition {
         position,
         label: storable(&partition.label),
+        members: partition.members.iter().map(|name| storable(name)).collect(),
         spec: partition.spec_json,
     };
-    let sql = "INSERT INTO partitions (step_run, position, label, spec)
-        SELECT $1, * FROM jsonb_to_recordset($2) AS new (position bigint[], label text, spec text) RETURNING *";
+    let sql = "INSERT INTO partitions (step_run, position, label, members, spec)
+        SELECT $1, * FROM jsonb_to_recordset($2) AS new (position bigint[], label text, members text[], spec text)
+        RETURNING *";
     Ok(query_as(sql).bind(run).bind(Json(new.into_iter().map(row).collect::<Vec<_>>())).fetch_all(db).await?)
 }
 
@@ -240,9 +243,14 @@ pub async fn unsplit(db: &mut Db, run: Uuid) -> Result<Vec<Partition>> {
         .await?)
 }
 
-/// The first few of `labels` that no partition has.
-pub async fn unplanned(db: &mut Db, run: Uuid, labels: &[String]) -> Result<Vec<String>> {
-    let sql = "SELECT unnest($2::text[]) EXCEPT SELECT label FROM partitions WHERE step_run = $1 ORDER BY 1 LIMIT 20";
+/// The first few of the partitions in `found`, or of their members, that the plan lacks.
+pub async fn unplanned(db: &mut Db, run: Uuid, found: &[proto::Partition]) -> Result<Vec<String>> {
+    let names =
+        found.iter().flat_map(|it| it.members.iter().chain(it.members.is_empty().then_some(&it.label)));
+    let labels: Vec<_> = names.map(|name| storable(name)).collect();
+    let sql =
+        "SELECT unnest($2::text[]) EXCEPT SELECT unnest(members || label) FROM partitions WHERE step_run = $1
+        ORDER BY 1 LIMIT 20";
     Ok(query_scalar(sql).bind(run).bind(labels).fetch_all(db).await?)
 }
 

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use arrow_schema::SchemaRef;
 use futures::stream::BoxStream;
@@ -43,6 +43,8 @@ pub struct Survey {
     /// Each distinct set of columns that `read` will give, so that the step can be checked against it.
     pub schemas: Vec<SchemaRef>,
     pub partitions: Vec<Partition>,
+    /// The files of each partition that has several, by its index. A restart tells new files by these names.
+    pub members: HashMap<usize, Vec<String>>,
     /// About how many records there are, for progress.
     pub rows_estimate: Option<u64>,
     /// What the step hands on beside its counts, such as `trailer.count`.

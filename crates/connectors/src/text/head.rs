@@ -59,6 +59,8 @@ pub(super) struct Opened<S> {
     pub layout: Layout<S>,
     pub values: Values,
     pub rows_estimate: Option<u64>,
+    /// Unknown for a stream that is longer than its head.
+    pub text_length: Option<u64>,
 }
 
 /// Gives `None` for a file that the format finds empty.
@@ -85,7 +87,8 @@ pub(super) fn inspect<F: Format>(
                 let version = packing.is_stream().then(|| text.file.version().to_owned());
                 let (path, length) = (path.to_owned(), text.file.len());
                 let layout = Layout { path, length, version, packing, shape, body, end };
-                return Ok(Some(Opened { text, layout, values, rows_estimate }));
+                let text_length = text.len().or(is_whole.then_some(bytes.len() as u64));
+                return Ok(Some(Opened { text, layout, values, rows_estimate, text_length }));
             }
         }
     }

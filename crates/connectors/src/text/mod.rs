@@ -2,12 +2,14 @@
 //! A [`Format`] supplies the rest, and [`source`] makes a reader of it.
 
 mod bits;
+mod bundle;
 pub mod columns;
 mod digest;
 mod encoding;
 mod format;
 mod head;
 pub mod lines;
+mod listing;
 mod piece;
 mod plan;
 mod records;

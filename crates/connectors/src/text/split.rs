@@ -23,6 +23,10 @@ impl Cutter {
         Cutter { rows_max: chunk_rows.min(CHUNK_FIELDS_MAX / width.max(1)) as u64, open: None }
     }
 
+    pub fn holds(&self, rows: u64, bytes: u64) -> bool {
+        rows <= self.rows_max && bytes <= CHUNK_BYTES_MAX
+    }
+
     /// Gives the run before `record`, if that had no room for it.
     #[inline]
     pub fn push(&mut self, record: Run) -> Option<Run> {

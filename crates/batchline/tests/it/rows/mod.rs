@@ -2,6 +2,7 @@
 
 mod example;
 mod fork_join;
+mod many_files;
 mod order;
 mod property;
 mod rejects;

@@ -1,4 +1,5 @@
 pub mod bucket;
+mod bundles;
 pub mod cases;
 pub mod fuzz;
 mod paths;
