@@ -153,7 +153,7 @@ impl Batch {
         let new = vec![(partition.position_of(partition.next_cut), chunk)];
         let chunk = plan::add_chunks(db, run, partition.id, new).await?.remove(0);
         partition.next_cut += 1;
-        rejects::take_for_replay(db, &self.ids, chunk.id).await
+        rejects::take_for_replay(db, self.source, &self.ids, chunk.id).await
     }
 }
 
@@ -197,7 +197,7 @@ impl Corrections {
         };
         let Some(fields) = fields.filter(|_| is_outstanding) else { return Ok(None) };
         Ok(Some(Replayed {
-            record: correct(reject.record.0, fields)?,
+            record: correct(reject.record, fields)?,
             place: reject.place,
             reason: reject.reason,
         }))

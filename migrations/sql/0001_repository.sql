@@ -206,25 +206,39 @@ CREATE INDEX tasks_in_order ON tasks (step_execution, position);
 CREATE INDEX tasks_in_flight ON tasks (step_execution) WHERE published_at IS NOT NULL;
 CREATE INDEX tasks_failed ON tasks (step_execution, partition) WHERE state = 'failed';
 
+CREATE SEQUENCE reject_ids;
+
+-- Each row is a page of one chunk's bad rows.
 CREATE TABLE rejects (
     id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     step_run uuid NOT NULL,
     chunk    bigint NOT NULL,
-    origin   bigint NOT NULL,
+    -- How many bad rows of the chunk come before it.
+    before   integer NOT NULL,
+    rows     integer NOT NULL,
     claim    uuid NOT NULL,
     state    text NOT NULL CHECK (state IN ('reserved', 'skipped', 'failed')),
-    place    text NOT NULL,
-    reason   text NOT NULL,
-    record   text NOT NULL,
-    -- Where it stands in the replay that has taken it.
-    replay_chunk  bigint,
-    replay_origin bigint,
-    -- For a row that a replay skipped again, the reject that was replayed.
-    repeats       bigint
+    -- A row keeps its id when a replay skips it again.
+    ids      bigint[] NOT NULL,
+    -- The places and reasons, and the values, already compressed.
+    faults   bytea NOT NULL,
+    records  bytea NOT NULL
 );
-CREATE UNIQUE INDEX rejects_of_chunk ON rejects (chunk, origin);
+ALTER TABLE rejects ALTER ids SET STORAGE EXTERNAL, ALTER faults SET STORAGE EXTERNAL, ALTER records SET STORAGE EXTERNAL;
+CREATE UNIQUE INDEX rejects_of_chunk ON rejects (chunk, before);
 CREATE INDEX rejects_of_run ON rejects (step_run, state);
-CREATE INDEX rejects_replayed ON rejects (replay_chunk, replay_origin) WHERE replay_chunk IS NOT NULL;
+
+-- Bad rows that a replay has taken.
+CREATE TABLE replayed (
+    id       bigint PRIMARY KEY,
+    -- The one that first skipped it.
+    step_run uuid NOT NULL,
+    -- Where it stands in the replay.
+    chunk    bigint NOT NULL,
+    origin   bigint NOT NULL
+);
+CREATE INDEX replayed_of_run ON replayed (step_run);
+CREATE INDEX replayed_in_chunk ON replayed (chunk, origin);
 
 CREATE TABLE workers (
     id      uuid PRIMARY KEY,

@@ -2,6 +2,7 @@
 
 mod convert;
 mod link;
+pub mod pages;
 pub mod trace;
 
 pub use convert::{from_document, to_document};

@@ -140,11 +140,20 @@ async fn reserve_skips(task: &Task<'_>, chunk: &Chunk, read: &Read, mut bad: Vec
     let limit = task.cx.skip_limit;
     bad.sort_by_key(|row| row.origin);
     bad.truncate(usize::try_from(limit + FAILED_ROWS_KEPT).unwrap_or(usize::MAX));
-    let (attempt_number, rows) = (task.assignment.attempt_number, records::keep(read, bad)?);
-    let request = ReserveSkipsRequest { attempt: task.attempt(), key: chunk.key, rows, attempt_number };
+    let request = ReserveSkipsRequest {
+        attempt: task.attempt(),
+        key: chunk.key,
+        pages: records::keep(read, &bad)?,
+        attempt_number: task.assignment.attempt_number,
+        replayed: if task.prepared.is_replay {
+            bad.iter().map(|row| row.origin).collect()
+        } else {
+            Vec::new()
+        },
+    };
     let room =
         task.link.work(PATIENCE, async |mut client| client.reserve_skips(request.clone()).await).await?.room;
-    let Some(row) = usize::try_from(room).ok().and_then(|room| request.rows.get(room)) else { return Ok(()) };
+    let Some(row) = usize::try_from(room).ok().and_then(|room| bad.get(room)) else { return Ok(()) };
     let advice = match limit {
         _ if chunk.carried.is_some() || chunk.committed => {
             "the row is kept as it was read, so let it be skipped with \
@@ -158,7 +167,7 @@ async fn reserve_skips(task: &Task<'_>, chunk: &Chunk, read: &Read, mut bad: Vec
             "the skip limit of {limit} is used up: correct the row, or raise it with `restart --skip-limit N`"
         ),
     };
-    Err(Failure::row(&row.reason).at(&row.place).advise(advice))
+    Err(Failure::row(&row.reason).at((read.place)(row.origin)).advise(advice))
 }
 
 #[cfg(test)]

@@ -2,44 +2,43 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch, StringArray};
+use arrow_array::{Array, RecordBatch};
 use batchline_api::{
     BadRow, Column, Cx, Read, Result, Rows, Unreadable, Value, Zone, convert, spelling_of, type_of,
     values::spelling::Spelling, with_spelling,
 };
 use batchline_model::{Record, Replayed};
-use batchline_proto::{reserve_skips_request::Row, to_document};
+use batchline_proto::{RejectPage, pages};
 
 /// `bad` is in order of origin.
-pub fn keep(read: &Read, bad: Vec<BadRow>) -> Result<Vec<Row>> {
-    let is_bad = |origin: &u32| bad.binary_search_by_key(origin, |row| row.origin).is_ok();
+pub fn keep(read: &Read, bad: &[BadRow]) -> Result<Vec<RejectPage>> {
+    let mut ahead = bad.iter().peekable();
+    let is_bad = |origin: &u32| {
+        while ahead.next_if(|row| row.origin < *origin).is_some() {}
+        ahead.peek().is_some_and(|row| row.origin == *origin)
+    };
     let rows = read.rows.filter(&read.rows.origin.values().iter().map(is_bad).collect::<Vec<_>>().into())?;
-    let mut columns = Vec::new();
+    let spellings = spellings(&rows.batch).into_iter().collect();
+    let (mut record, mut columns) =
+        (Record { fields: Default::default(), unreadable: None, spellings }, Vec::new());
     for (field, array) in rows.columns() {
         let ty = type_of(&field)?;
-        columns.push((
-            field.name().clone(),
-            ty,
-            convert::to_text(&Column { ty, array }, &Zone::default()).array,
-        ));
+        let texts = convert::to_text(&Column { ty, array }, &Zone::default()).array;
+        if record.fields.insert(field.name().clone(), Value::null(ty)).is_none() {
+            columns.push(texts);
+        }
     }
-    let spellings = spellings(&rows.batch);
-    let kept = bad.into_iter().map(|BadRow { origin, reason }| {
-        let index = rows.index_of(origin);
-        let text =
-            |texts: &StringArray| index.filter(|at| texts.is_valid(*at)).map(|at| texts.value(at).to_owned());
-        let unreadable = read.unreadable.binary_search_by_key(&origin, |record| record.row.origin).ok();
-        let record = Record {
-            fields: columns
-                .iter()
-                .map(|(name, ty, texts)| (name.clone(), Value { ty: *ty, text: text(texts) }))
-                .collect(),
-            unreadable: unreadable.map(|at| read.unreadable[at].text.clone()),
-            spellings: spellings.iter().cloned().collect(),
-        };
-        Row { origin, place: (read.place)(origin), reason, record_json: to_document(&record) }
-    });
-    Ok(kept.collect())
+    let (mut writer, mut texts) = (pages::Writer::new(&record)?, Vec::new());
+    let mut readable = rows.origin.values().iter().enumerate().peekable();
+    for BadRow { origin, reason } in bad {
+        let index = readable.next_if(|(_, it)| *it == origin).map(|(index, _)| index);
+        texts.clear();
+        texts.extend(columns.iter().map(|it| index.filter(|at| it.is_valid(*at)).map(|at| it.value(at))));
+        let unreadable = read.unreadable.binary_search_by_key(origin, |record| record.row.origin).ok();
+        let unreadable = unreadable.map(|at| read.unreadable[at].text.as_str());
+        writer.add(&(read.place)(*origin), reason, &texts, unreadable)?;
+    }
+    Ok(writer.finish())
 }
 
 fn spellings(batch: &RecordBatch) -> Vec<(String, Spelling)> {

@@ -1,7 +1,7 @@
 //! The skip limit, which belongs to the step run over all workers and restarts.
 
 use batchline_model::SkipLimit;
-use batchline_proto::reserve_skips_request::Row;
+use batchline_proto::ReserveSkipsRequest;
 
 use super::Change;
 use crate::{
@@ -20,21 +20,22 @@ impl Change<'_> {
         &mut self,
         step: &StepExecution,
         (attempt, task): (Attempt, Task),
-        chunk: i64,
-        rows: Vec<Row>,
+        request: ReserveSkipsRequest,
     ) -> Result<u64> {
         let limit = self.step_of(step).map(|step| self.execution.skip_limit_of(step)).unwrap_or_default();
         let room = match limit {
             SkipLimit::UNLIMITED => limit.0,
             _ => limit.room(
                 step.ledger.tally.skipped,
-                rejects::reserved_elsewhere(&mut self.db, step.run(), chunk).await?,
+                rejects::reserved_elsewhere(&mut self.db, step.run(), request.key).await?,
             ),
         };
-        let fits = rows.len() as u64 <= room;
-        if let Some(first) = rows.first().filter(|_| fits) {
-            let message =
-                format!("skipping {} rows; the first is {}: {}", rows.len(), first.place, first.reason);
+        let rows: u64 = request.pages.iter().map(|page| u64::from(page.rows)).sum();
+        let fits = rows <= room;
+        if let Some(page) = request.pages.first().filter(|_| fits)
+            && let Some((place, reason)) = rejects::faults(&page.faults, 1)?.pop()
+        {
+            let message = format!("skipping {rows} rows; the first is {place}: {reason}");
             let event = Event::warn("rows.skipped", message).of_step(step.step.as_deref());
             self.log(Event {
                 chunk: task.place,
@@ -43,7 +44,7 @@ impl Change<'_> {
                 ..event
             });
         }
-        rejects::replace(&mut self.db, step.run(), chunk, attempt.claim, fits, rows).await?;
+        rejects::replace(&mut self.db, step.run(), attempt.claim, fits, request).await?;
         Ok(room)
     }
 }

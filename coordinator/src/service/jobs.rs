@@ -164,7 +164,7 @@ async fn list_rejects(
                     place: reject.place,
                     reason: reject.reason,
                     fields: Field::list(&reject.record.fields),
-                    unreadable: reject.record.0.unreadable,
+                    unreadable: reject.record.unreadable,
                 };
                 if out.send(Ok(reject)).await.is_err() {
                     return Ok(());

@@ -122,7 +122,7 @@ impl Work for Service {
             if task.attempt != request.attempt_number {
                 return Err(Error::stale());
             }
-            let room = change.reserve_skips(&step, (attempt, task), request.key, request.rows).await?;
+            let room = change.reserve_skips(&step, (attempt, task), request).await?;
             change.commit().await.map(|()| proto::ReserveSkipsReply { room })
         })
     }

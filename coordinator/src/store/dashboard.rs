@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use batchline_model::Record;
+use batchline_proto::{pages, to_document};
 use sqlx::{FromRow, query, query_as, query_scalar, types::Json};
 use uuid::Uuid;
 
-use super::{Db, Doc, Position};
+use super::{Db, Position, rejects};
 use crate::error::Result;
+
+/// Compressed.
+const FAULT_BYTES_READ_MAX: i64 = 4 << 20;
+const RECORD_BYTES_SHOWN_MAX: i32 = 16 << 10;
 
 /// Job names in order, with one step through the index for each.
 pub async fn jobs(db: &mut Db, limit: i64) -> Result<Vec<String>> {
@@ -66,26 +71,55 @@ pub async fn eventful(db: &mut Db, step: i64, run: Uuid, limit: i64) -> Result<V
     Ok(query_as(sql).bind(step).bind(run).bind(limit).fetch_all(db).await?)
 }
 
-/// The ids and reasons of a step run's first rejects in one state.
-pub async fn reasons(db: &mut Db, run: Uuid, state: &str, limit: i64) -> Result<Vec<(i64, String)>> {
-    let sql = "SELECT id, left(reason, 400) FROM rejects WHERE step_run = $1 AND state = $2 LIMIT $3";
-    Ok(query_as(sql).bind(run).bind(state).bind(limit).fetch_all(db).await?)
+/// A reject's page, and its index there.
+pub type Spot = (i64, usize);
+
+/// The reasons of a step run's first rejects in one state.
+pub async fn reasons(db: &mut Db, run: Uuid, state: &str, limit: usize) -> Result<Vec<(Spot, String)>> {
+    let sql = "SELECT id, faults FROM (
+            SELECT id, faults, sum(rows) OVER so_far - rows AS rows_before,
+                sum(octet_length(faults)) OVER so_far - octet_length(faults) AS bytes_before
+            FROM rejects WHERE step_run = $1 AND state = $2 WINDOW so_far AS (ROWS UNBOUNDED PRECEDING) LIMIT $3) first
+        WHERE rows_before < $3 AND bytes_before < $4";
+    let query = query_as::<_, (i64, Vec<u8>)>(sql).bind(run).bind(state).bind(limit as i64);
+    let mut reasons = Vec::new();
+    for (page, faults) in query.bind(FAULT_BYTES_READ_MAX).fetch_all(db).await? {
+        let faults = rejects::faults(&faults, limit - reasons.len())?.into_iter().enumerate();
+        reasons.extend(faults.map(|(index, (_, reason))| ((page, index), left(&reason, 400))));
+    }
+    Ok(reasons)
 }
 
-#[derive(FromRow)]
 pub struct Example {
-    pub id: i64,
+    pub spot: Spot,
     pub place: String,
     pub reason: String,
     /// `None` if it is too large to show.
-    pub record: Option<Doc<Record>>,
+    pub record: Option<Record>,
 }
 
-pub async fn examples(db: &mut Db, ids: &[i64]) -> Result<Vec<Example>> {
-    let sql = "SELECT id, left(place, 400) AS place, left(reason, 1000) AS reason,
-            CASE WHEN octet_length(record) <= 16384 THEN record END AS record
+pub async fn examples(db: &mut Db, spots: &[Spot]) -> Result<Vec<Example>> {
+    // A page of several rows is never large.
+    let sql = "SELECT id, faults, CASE WHEN rows > 1 OR octet_length(records) <= $2 THEN records END
         FROM rejects WHERE id = ANY($1) ORDER BY id";
-    Ok(query_as(sql).bind(ids).fetch_all(db).await?)
+    let ids: Vec<_> = spots.iter().map(|(page, _)| *page).collect();
+    let query = query_as::<_, (i64, Vec<u8>, Option<Vec<u8>>)>(sql).bind(ids).bind(RECORD_BYTES_SHOWN_MAX);
+    let mut examples = Vec::new();
+    for (page, faults, records) in query.fetch_all(db).await? {
+        let records = records.as_deref().map(pages::records).transpose()?.unwrap_or_default();
+        let faults = rejects::faults(&faults, usize::MAX)?.into_iter().enumerate();
+        for (index, (place, reason)) in faults.filter(|(index, _)| spots.contains(&(page, *index))) {
+            let record =
+                records.get(index).filter(|it| to_document(it).len() <= RECORD_BYTES_SHOWN_MAX as usize);
+            let (place, reason) = (left(&place, 400), left(&reason, 1000));
+            examples.push(Example { spot: (page, index), place, reason, record: record.cloned() });
+        }
+    }
+    Ok(examples)
+}
+
+fn left(text: &str, chars: usize) -> String {
+    text.chars().take(chars).collect()
 }
 
 /// Also forgets those that have expired.

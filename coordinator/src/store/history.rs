@@ -81,7 +81,8 @@ pub async fn remove_some_plans(db: &mut Db) -> Result<bool> {
         return Ok(false);
     }
     for sql in [
-        delete_some!("rejects", "octet_length(record)"),
+        delete_some!("rejects", "octet_length(faults) + octet_length(records) + 8 * rows"),
+        delete_some!("replayed", "0"),
         delete_some!(
             "chunks",
             "octet_length(bounds) + coalesce(octet_length(carried), 0) + coalesce(octet_length(output), 0)"
@@ -92,7 +93,8 @@ pub async fn remove_some_plans(db: &mut Db) -> Result<bool> {
     }
     let sql = "DELETE FROM step_runs r WHERE id = ANY($1) AND coalesce(
         (SELECT true FROM rejects WHERE step_run = r.id LIMIT 1), (SELECT true FROM chunks WHERE step_run = r.id LIMIT 1),
-        (SELECT true FROM partitions WHERE step_run = r.id LIMIT 1)) IS NULL";
+        (SELECT true FROM partitions WHERE step_run = r.id LIMIT 1), (SELECT true FROM replayed WHERE step_run = r.id LIMIT 1))
+        IS NULL";
     query(sql).bind(&runs).execute(db).await?;
     Ok(true)
 }

@@ -16,7 +16,7 @@ use crate::{
     error::Result,
     store::{
         Db, apart,
-        dashboard::{self, Example},
+        dashboard::{self, Example, Spot},
         executions,
         steps::{self, StepExecution},
     },
@@ -53,7 +53,7 @@ struct Group {
 struct Cause {
     text: String,
     rows: u64,
-    example_ids: Vec<i64>,
+    spots: Vec<Spot>,
     examples: Vec<Example>,
 }
 
@@ -85,13 +85,13 @@ async fn gather(coordinator: &Coordinator, visitor: Visitor, id: i64) -> Result<
 }
 
 async fn group(db: &mut Db, step: &StepExecution, state: &'static str, limit: usize) -> Result<Group> {
-    let reasons = dashboard::reasons(db, step.run(), state, limit as i64).await?;
+    let reasons = dashboard::reasons(db, step.run(), state, limit).await?;
     let (grouped, mut causes) = (reasons.len() as u64, by_cause(reasons));
     let more_causes = causes.len().saturating_sub(CAUSES_SHOWN_MAX);
     causes.truncate(CAUSES_SHOWN_MAX);
-    let ids: Vec<_> = causes.iter().flat_map(|cause| cause.example_ids.clone()).collect();
-    for example in dashboard::examples(db, &ids).await? {
-        if let Some(cause) = causes.iter_mut().find(|cause| cause.example_ids.contains(&example.id)) {
+    let spots: Vec<_> = causes.iter().flat_map(|cause| cause.spots.clone()).collect();
+    for example in dashboard::examples(db, &spots).await? {
+        if let Some(cause) = causes.iter_mut().find(|cause| cause.spots.contains(&example.spot)) {
             cause.examples.push(example);
         }
     }
@@ -100,15 +100,15 @@ async fn group(db: &mut Db, step: &StepExecution, state: &'static str, limit: us
 }
 
 /// The commonest first.
-fn by_cause(reasons: Vec<(i64, String)>) -> Vec<Cause> {
+fn by_cause(reasons: Vec<(Spot, String)>) -> Vec<Cause> {
     let mut causes = HashMap::<String, Cause>::new();
-    for (id, reason) in reasons {
+    for (spot, reason) in reasons {
         let cause = causes.entry(cause::of(&reason)).or_default();
         cause.rows += 1;
-        cause.example_ids.extend((cause.example_ids.len() < EXAMPLES_PER_CAUSE).then_some(id));
+        cause.spots.extend((cause.spots.len() < EXAMPLES_PER_CAUSE).then_some(spot));
     }
     let mut causes: Vec<_> = causes.into_iter().map(|(text, cause)| Cause { text, ..cause }).collect();
-    causes.sort_by_key(|cause| (Reverse(cause.rows), cause.example_ids.first().copied()));
+    causes.sort_by_key(|cause| (Reverse(cause.rows), cause.spots.first().copied()));
     causes
 }
 

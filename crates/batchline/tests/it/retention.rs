@@ -129,7 +129,9 @@ async fn an_instance_and_its_replays_go_together() {
     assert_eq!(site.row("SELECT count(*) FROM t").await, "6");
     let _coordinator = retaining(&site, "1s").await;
     until_kept(&site, "").await;
-    assert_eq!(site.row("SELECT count(*) FROM batchline.rejects").await, "0");
+    for table in ["rejects", "replayed"] {
+        assert_eq!(site.row(&format!("SELECT count(*) FROM batchline.{table}")).await, "0", "{table}");
+    }
     site.cli("replay 1 --step load").await.exits(2).says("was removed");
 }
 

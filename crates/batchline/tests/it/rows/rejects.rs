@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{each, rejects_of, site_with};
-use crate::support::load_job;
+use crate::support::{csv, load_job};
 
 const TABLE: &str = "CREATE TABLE t (n int, memo text)";
 
@@ -52,4 +52,29 @@ async fn the_row_that_failed_the_step_is_shown_until_it_is_mended() {
     site.write("in.csv", "n,memo\nx,a\n2,b\n3,c\n4,d\n");
     site.cli("restart 1").await.exits(0);
     assert_eq!(each(&rejects_of(&site, 2).await, "place"), ["in.csv line 2"]);
+}
+
+#[tokio::test]
+async fn thousands_in_one_chunk_keep_their_ids_and_order_through_replays() {
+    let job = load_job(&["chunk: 5000", "skip: { limit: 2499 }"]);
+    let table = "CREATE TABLE t (n int CONSTRAINT odd CHECK (n % 2 = 1), memo text)";
+    let site = site_with(table, &job, csv("n,memo", 5000, |n| format!("{n},{}", "m".repeat(600)))).await;
+    site.cli("run job.yaml").await.exits(1).says("in.csv line 5001");
+    let restarted = site.cli("restart 1 --skip-limit 2500 --json").await;
+    assert_eq!(restarted.exits(0).counts("load"), [5000, 0, 2500, 2500]);
+    let first = rejects_of(&site, 2).await;
+    let places: Vec<_> = (1..=2500).map(|n| format!("in.csv line {}", 2 * n + 1)).collect();
+    assert_eq!(each(&first, "place"), places);
+    assert!(first.is_sorted_by(|a, b| a["id"].as_i64() < b["id"].as_i64()));
+
+    site.sql("ALTER TABLE t DROP CONSTRAINT odd, ADD CONSTRAINT tens CHECK (n % 10 > 0)").await;
+    assert_eq!(site.cli("replay 2 --step load --json").await.exits(0).counts("load"), [2500, 0, 2000, 500]);
+    let named = |reject: &serde_json::Value| ["id", "place", "row"].map(|key| reject[key].clone());
+    assert!(rejects_of(&site, 3).await.iter().map(named).eq(first.iter().skip(4).step_by(5).map(named)));
+    let states = ["replayed", "replayed", "replayed", "replayed", "skipped"].repeat(500);
+    assert_eq!(each(&rejects_of(&site, 2).await, "state"), states);
+
+    site.sql("ALTER TABLE t DROP CONSTRAINT tens").await;
+    assert_eq!(site.cli("replay 2 --step load --json").await.exits(0).counts("load"), [500, 0, 500, 0]);
+    assert_eq!(site.row("SELECT count(DISTINCT n) FROM t").await, "5000");
 }

@@ -50,10 +50,14 @@ impl Faults {
         last.map_or(u32::MAX, |(&row, _)| row)
     }
 
+    /// `rows` are in ascending order.
     fn strike_from(&self, rows: &mut Vec<u32>) {
         if !self.found.is_empty() {
-            let horizon = self.horizon();
-            rows.retain(|row| *row < horizon && !self.found.contains_key(row));
+            let (horizon, mut ahead) = (self.horizon(), self.found.keys().peekable());
+            rows.retain(|row| {
+                while ahead.next_if(|bad| *bad < row).is_some() {}
+                *row < horizon && ahead.peek() != Some(&row)
+            });
         }
     }
 }

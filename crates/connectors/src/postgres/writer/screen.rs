@@ -179,20 +179,26 @@ impl Screen {
             let values: Vec<_> = rows.iter().map(|&row| text(column, row)).collect();
             arguments.add(values).map_err(sqlx::Error::Encode)?;
         }
-        let mut verdicts = Verdicts::default();
+        let mut answers: Vec<(i64, Option<i32>)> = Vec::new();
         for answer in session.query(&self.sql, arguments).await? {
-            let row = rows[answer.try_get::<i64, _>(0)? as usize - 1];
-            let Some(rule) = answer.try_get::<Option<i32>, _>(1)?.map(|rule| &self.rules[rule as usize])
-            else {
+            let (numbers, broken): (Vec<i64>, Vec<Option<i32>>) = (answer.try_get(0)?, answer.try_get(1)?);
+            answers.extend(numbers.into_iter().zip(broken));
+        }
+        answers.sort_unstable();
+        let (mut verdicts, mut values) = (Verdicts::default(), String::new());
+        for (number, broken) in answers {
+            let row = rows[number as usize - 1];
+            let Some(rule) = broken.map(|rule| &self.rules[rule as usize]) else {
                 verdicts.repeats.push(row);
                 continue;
             };
-            let shown = |&column: &usize| {
-                let value = text(column, row).map_or("null".to_owned(), quote);
-                format!("{} is {value}", plan.columns[column].target.name)
-            };
-            let values: Vec<_> = rule.columns.iter().map(shown).collect();
-            verdicts.bad.push((row, format!("{}: {}", rule.offence, tidy(&values.join(", ")))));
+            values.clear();
+            for &column in &rule.columns {
+                let value = text(column, row).map_or_else(|| "null".to_owned(), quote);
+                let comma = if values.is_empty() { "" } else { ", " };
+                values.extend([comma, &plan.columns[column].target.name, " is ", &value]);
+            }
+            verdicts.bad.push((row, [&rule.offence, ": ", &tidy(&values)].concat()));
         }
         Ok(verdicts)
     }
@@ -211,14 +217,14 @@ fn assemble(query: &Query, plan: &Plan, inputs: &BTreeSet<usize>) -> String {
     });
     let repeats = if query.repeats.is_empty() { "false".to_owned() } else { query.repeats.join(" OR ") };
     format!(
-        "SELECT batchline_row, broken FROM (
+        "SELECT array_agg(batchline_row), array_agg(broken) FROM (
              SELECT batchline_row, CASE {broken} END AS broken, {repeats} AS repeats FROM (
                  SELECT * {computed} FROM (
                      SELECT batchline_row, {typed}
                      FROM ROWS FROM ({arrays}) WITH ORDINALITY AS given({names}, batchline_row)
                  ) AS typed
              ) AS keyed OFFSET 0
-         ) AS judged WHERE broken IS NOT NULL OR repeats ORDER BY 1",
+         ) AS judged WHERE broken IS NOT NULL OR repeats HAVING count(*) > 0",
         broken = query.broken.join(" "),
         computed = query.computed.concat(),
     )
