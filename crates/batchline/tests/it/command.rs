@@ -92,7 +92,8 @@ async fn check_refuses_a_program_and_its_arguments_in_one_item() {
     let site = scripted(LOOP, "", &[]).await;
     site.write("batchline.yaml", "resources: { it: { command: { run: [python3 it.py] } } }");
     site.cli("check job.yaml").await.exits(2).says("with commas between them");
-    site.write("my scripts/it", "");
+    std::fs::create_dir(site.path("my scripts")).unwrap();
+    std::os::unix::fs::symlink("/bin/sh", site.path("my scripts/it")).unwrap();
     site.write("batchline.yaml", "resources: { it: { command: { run: [my scripts/it] } } }");
     site.cli("check job.yaml").await.exits(0);
 }

@@ -81,7 +81,7 @@ async fn a_missing_program_is_an_error_unless_it_may_be_there_by_then() {
             check("", "").await.exits(2).says(&format!("cannot start \"{run}\"")).says("job.yaml: 1 error");
         }
         check("", "pool: gpu,").await.exits(0).says("the workers of pool `gpu` must have");
-        check("{ name: a, sql: { run: 'DO $$ BEGIN END $$' } },", "")
+        check("{ name: a, sql: { run: 'DO $$ BEGIN PERFORM 1; END $$' } },", "")
             .await
             .exits(0)
             .says("unless step `a` makes it");
