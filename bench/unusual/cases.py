@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +134,7 @@ class ManySteps(Case):
     """Each step loads a file, after the one before. The floor is a COPY for each, in one session."""
 
     def prepare(self, setting: Setting) -> None:
-        super().prepare(Setting(**vars(setting) | {"rows": setting.rows * STEPS}))
+        super().prepare(replace(setting, rows=setting.rows * STEPS))
 
     def write_input(self, setting: Setting) -> None:
         cut_up(setting, setting.rows // STEPS)
