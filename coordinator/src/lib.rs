@@ -54,6 +54,12 @@ pub enum Role {
 const CLUSTER_SCOPE: i64 = 0;
 const CHANGES_BUFFERED: usize = 1024;
 
+#[derive(Clone, Copy)]
+struct Changed {
+    execution: i64,
+    has_ended: bool,
+}
+
 pub struct Coordinator {
     repository: Repository,
     queue: Arc<dyn Queue>,
@@ -66,7 +72,7 @@ pub struct Coordinator {
     turns_changed: Notify,
     calls_given_back: Notify,
     execution_ended: Notify,
-    executions_changed: broadcast::Sender<i64>,
+    executions_changed: broadcast::Sender<Changed>,
     lines: limits::pace::Lines,
     counters: metrics::Counters,
     broker_trouble: Mutex<Option<String>>,

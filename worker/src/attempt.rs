@@ -129,7 +129,7 @@ async fn perform(
     if lease.wind_down.is_cancelled() {
         return Ok(RELEASED);
     } else if kind == TaskKind::Check {
-        return components::check(&worker.options, assignment).await.map(Outcome::Checked);
+        return components::check(&worker.steps, &worker.options, assignment).await.map(Outcome::Checked);
     }
     let prepared = worker.steps.get(&worker.options, assignment).await?;
     if kind == TaskKind::Close {

@@ -24,12 +24,15 @@ use crate::{
 
 /// A run of neighbours is given back after this, so that its counts show and other jobs get the slot.
 const SLICE: Duration = Duration::from_secs(1);
+/// Or sooner, if its chunks take this long each: they are then worth a message of their own.
+const SLOW_CHUNK: Duration = Duration::from_millis(100);
 
 pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
     let (assignment, mut slice_began) = (task.assignment, Instant::now());
     let spec = from_document(&assignment.spec_json)?;
     for (index, chunk) in assignment.chunks.iter().enumerate() {
-        if index > 0 && (task.lease.wind_down.is_cancelled() || slice_began.elapsed() > SLICE) {
+        let is_slow = slice_began.elapsed() > SLICE.min(SLOW_CHUNK * index as u32);
+        if index > 0 && (task.lease.wind_down.is_cancelled() || is_slow) {
             return Ok(RELEASED);
         }
         let needs_turn = assignment.ordered && index == 0;

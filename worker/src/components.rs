@@ -124,29 +124,32 @@ impl Prepared {
 
 /// Keyed by the step run too, since a repository that is made anew numbers its steps from 1 again.
 #[derive(Default)]
-pub struct Cache(Mutex<BTreeMap<(i64, String), Arc<Prepared>>>);
+pub struct Cache {
+    steps: Mutex<BTreeMap<(i64, String), Arc<Prepared>>>,
+    /// With its text. Parsing it for each step would take time by the square of their number.
+    last_job: Mutex<Option<(String, Arc<Job>)>>,
+}
 
 impl Cache {
     pub async fn get(&self, options: &Options, assignment: &Assignment) -> Result<Arc<Prepared>> {
         let key = (assignment.step_execution, assignment.step_run.clone());
-        if let Some(prepared) = locked(&self.0).get(&key) {
+        if let Some(prepared) = locked(&self.steps).get(&key) {
             return Ok(prepared.clone());
         }
-        let (definition, mut job) = fetch(options, assignment).await?;
-        let index = job.step_index(definition.step())?;
-        let step = job.steps.swap_remove(index);
+        let (definition, job) = self.fetch(options, assignment).await?;
+        let step = job.steps[job.step_index(definition.step())?].clone();
         let values = from_document(&definition.values_json)?;
         let (components, uses) = Components::build(options, &step, None)?;
         let prepared = Arc::new(Prepared {
             components,
             uses,
             step,
-            scope: Arc::new(Scope { values, zone: job.timezone, now: definition.now_micros }),
+            scope: Arc::new(Scope { values, zone: job.timezone.clone(), now: definition.now_micros }),
             repository: definition.repository,
             skip_limit: definition.skip_limit,
             is_replay: definition.replay,
         });
-        let mut kept = locked(&self.0);
+        let mut kept = locked(&self.steps);
         if kept.len() >= STEPS_KEPT_MAX {
             kept.pop_first();
         }
@@ -154,20 +157,27 @@ impl Cache {
     }
 
     pub fn forget(&self, assignment: &Assignment) {
-        locked(&self.0).remove(&(assignment.step_execution, assignment.step_run.clone()));
+        locked(&self.steps).remove(&(assignment.step_execution, assignment.step_run.clone()));
+    }
+
+    async fn fetch(&self, options: &Options, assignment: &Assignment) -> Result<(StepDefinition, Arc<Job>)> {
+        let request = GetStepRequest { step_execution: assignment.step_execution };
+        let definition =
+            options.link.work(PATIENCE, async |mut client| client.get_step(request).await).await?;
+        if let Some((_, job)) =
+            locked(&self.last_job).as_ref().filter(|(text, _)| *text == definition.job_text)
+        {
+            return Ok((definition, job.clone()));
+        }
+        let job = Arc::new(Job::parse(&definition.job_text)?);
+        *locked(&self.last_job) = Some((definition.job_text.clone(), job.clone()));
+        Ok((definition, job))
     }
 }
 
-async fn fetch(options: &Options, assignment: &Assignment) -> Result<(StepDefinition, Job)> {
-    let request = GetStepRequest { step_execution: assignment.step_execution };
-    let definition = options.link.work(PATIENCE, async |mut client| client.get_step(request).await).await?;
-    let job = Job::parse(&definition.job_text)?;
-    Ok((definition, job))
-}
-
 /// Builds every step of this worker's pool, so that a wrong job is refused before any of it runs.
-pub async fn check(options: &Options, assignment: &Assignment) -> Result<Checked> {
-    let (definition, job) = fetch(options, assignment).await?;
+pub async fn check(cache: &Cache, options: &Options, assignment: &Assignment) -> Result<Checked> {
+    let (definition, job) = cache.fetch(options, assignment).await?;
     let ours = job.in_order().into_iter().filter(|&index| job.steps[index].pool == definition.pool);
     let (mut hands_on, mut checked) = (vec![None; job.steps.len()], Checked::default());
     for index in ours {

@@ -111,6 +111,17 @@ impl Change<'_> {
         self.enqueue(step, chunks, &[]).await
     }
 
+    /// Makes shorter runs of what is left of one that proved slow, so that no slot idles while another works
+    /// through it. `done` of its chunks took about a second, or one took a good part of that.
+    pub(super) async fn spread(&mut self, step: &StepExecution, task: &Task, done: usize) -> Result<()> {
+        tasks::remove(&mut self.db, task.id).await?;
+        if tasks::is_held_back(&mut self.db, step, task).await? {
+            return Ok(());
+        }
+        let left = plan::pending_among(&mut self.db, &task.chunks).await?;
+        tasks::add(&mut self.db, step.id, &group(left, (done as u32 / 4).max(1))).await
+    }
+
     /// Replaces the plan of a partition whose input was corrected.
     pub async fn revise(&mut self, step: &StepExecution, request: ReviseRequest) -> Result<()> {
         let mut partition = plan::partition(&mut self.db, request.partition).await?;
@@ -133,7 +144,7 @@ impl Change<'_> {
         chunks: Vec<Pending>,
         unsplit: &[Partition],
     ) -> Result<()> {
-        let mut new = group(chunks, self.step_of(step).and_then(|step| step.chunk));
+        let mut new = group(chunks, longest_run(self.step_of(step).and_then(|step| step.chunk)));
         new.extend(unsplit.iter().map(|partition| NewTask {
             partition: Some(partition.id),
             position: partition.position_of(partition.next_cut),
@@ -148,9 +159,12 @@ fn ends_partition(request: &AddCutsRequest) -> bool {
     !request.held && request.cursor_json.is_none()
 }
 
+fn longest_run(chunk_rows: Option<u32>) -> u32 {
+    chunk_rows.map_or(1, |rows| (ROWS_PER_TASK / rows).clamp(1, CHUNKS_PER_TASK_MAX))
+}
+
 /// Runs of neighbours start short and lengthen, so that a small input is still spread over the workers.
-fn group(chunks: Vec<Pending>, chunk_rows: Option<u32>) -> Vec<NewTask> {
-    let longest = chunk_rows.map_or(1, |rows| (ROWS_PER_TASK / rows).clamp(1, CHUNKS_PER_TASK_MAX));
+fn group(chunks: Vec<Pending>, longest: u32) -> Vec<NewTask> {
     let mut tasks: Vec<NewTask> = Vec::new();
     for chunk in chunks {
         let cut = |position: &[i64]| position.last().copied().unwrap_or(0);
@@ -194,7 +208,7 @@ mod tests {
 
     #[test]
     fn tiny_chunks_share_tasks_and_none_is_lost() {
-        let tasks = group(chunks(0, 0..2000), Some(100));
+        let tasks = group(chunks(0, 0..2000), longest_run(Some(100)));
         assert!(tasks.len() < 60, "{} tasks", tasks.len());
         assert!(tasks[..8].iter().all(|task| task.chunks.len() == 1));
         assert!(tasks.iter().flat_map(|task| task.chunks.iter().copied()).eq(0..2000));
@@ -202,8 +216,8 @@ mod tests {
 
     #[test]
     fn only_neighbours_share_a_task() {
-        assert_eq!(group(chunks(0, 0..2000), None).len(), 2000);
-        assert_eq!(group(chunks(0, (1000..1010).step_by(2)), Some(1)).len(), 5);
-        assert_eq!(group([chunks(0, 1000..1001), chunks(1, 1001..1002)].concat(), Some(1)).len(), 2);
+        assert_eq!(group(chunks(0, 0..2000), longest_run(None)).len(), 2000);
+        assert_eq!(group(chunks(0, (1000..1010).step_by(2)), 100).len(), 5);
+        assert_eq!(group([chunks(0, 1000..1001), chunks(1, 1001..1002)].concat(), 100).len(), 2);
     }
 }

@@ -10,7 +10,7 @@ mod step;
 use batchline_model::{Failure, Scope, SkipLimit, Step, Values, file_name};
 
 use crate::{
-    Coordinator,
+    Changed, Coordinator,
     definitions::Definition,
     error::Result,
     log::Event,
@@ -81,7 +81,7 @@ impl<'a> Change<'a> {
             coordinator.execution_ended.notify_one();
         }
         if !events.is_empty() {
-            let _ = coordinator.executions_changed.send(execution.id);
+            let _ = coordinator.executions_changed.send(Changed { execution: execution.id, has_ended: !execution.status.is_live() });
         }
         for event in events {
             Event { job: Some(execution.job.clone()), execution: Some(execution.id), ..event }.emit();

@@ -37,11 +37,15 @@ impl Change<'_> {
         if task.kind != Kind::Chunk {
             store::make_durable(&mut self.db).await?;
         }
-        if !committed.is_empty() {
+        let done = committed.len();
+        if done > 0 {
             task.set_setbacks(Default::default());
         }
         let next_call = self.settle(&mut step, committed).await?;
         match outcome {
+            Outcome::Released(_) if task.kind == Kind::Chunk && done > 0 => {
+                self.spread(&step, &task, done).await?
+            }
             Outcome::Released(_) => self.requeue(&step, &task, Duration::ZERO, None).await?,
             Outcome::Failed(failure) => self.fail_attempt(&mut step, task, failure.into()).await?,
             Outcome::Done(_) | Outcome::Opened(_) | Outcome::Checked(_) | Outcome::Divided(_) => {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Coordinator,
+    Changed, Coordinator,
     error::Result,
     store::{executions, unless_silent},
 };
@@ -18,7 +18,7 @@ pub async fn run(coordinator: Arc<Coordinator>) {
             && let Ok(live) = unless_silent(live(&coordinator)).await
         {
             for ended in were_live.iter().filter(|id| live.binary_search(id).is_err()) {
-                let _ = coordinator.executions_changed.send(*ended);
+                let _ = coordinator.executions_changed.send(Changed { execution: *ended, has_ended: true });
             }
             were_live = live;
         }

@@ -4,13 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use batchline_model::Failure;
 use batchline_proto::{self as proto, ExecutionId, Field, jobs_server::Jobs};
-use tokio::sync::mpsc;
+use tokio::{
+    sync::{broadcast, mpsc},
+    time::Instant,
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use super::{Reply, Service, answer, sizes};
 use crate::{
-    Coordinator,
+    Changed, Coordinator,
     change::Change,
     error::Result,
     launch, replay,
@@ -20,6 +23,9 @@ use crate::{
 
 /// For counts, and for changes made through another coordinator.
 const WATCH_POLL: Duration = Duration::from_millis(400);
+
+/// A view costs in proportion to its steps, and each step changes it several times.
+const REST_PER_STEP: Duration = Duration::from_millis(2);
 
 type Sender<T> = mpsc::Sender<Result<T, Status>>;
 
@@ -122,7 +128,7 @@ async fn watch(coordinator: Arc<Coordinator>, id: i64, out: Sender<proto::Execut
     while !out.is_closed() {
         let mut changes = coordinator.executions_changed.subscribe();
         let view = unless_silent(view::get(&coordinator, id)).await?;
-        let has_ended = view.ended_at.is_some();
+        let (has_ended, rest) = (view.ended_at.is_some(), REST_PER_STEP * view.steps.len() as u32);
         if shown.as_ref() != Some(&view) {
             let _ = out.send(Ok(shown.insert(view).clone())).await;
         }
@@ -130,10 +136,25 @@ async fn watch(coordinator: Arc<Coordinator>, id: i64, out: Sender<proto::Execut
             break;
         }
         let watchers = u32::try_from(coordinator.executions_changed.receiver_count()).unwrap_or(u32::MAX);
-        let changed = async { while changes.recv().await.is_ok_and(|changed| changed != id) {} };
+        let changed = await_change(&mut changes, id, Instant::now() + rest);
         let _ = tokio::time::timeout(WATCH_POLL.max(view::PACE * watchers), changed).await;
     }
     Ok(())
+}
+
+/// Returns at once when the execution ends, and for any other change no sooner than `rested`.
+async fn await_change(changes: &mut broadcast::Receiver<Changed>, id: i64, rested: Instant) {
+    let mut next = async || loop {
+        match changes.recv().await {
+            Ok(changed) if changed.execution != id => {}
+            Ok(changed) => return changed.has_ended,
+            // Some were missed.
+            Err(_) => return true,
+        }
+    };
+    if !next().await {
+        let _ = tokio::time::timeout_at(rested, async { while !next().await {} }).await;
+    }
 }
 
 /// Takes a connection for each page, so that a slow reader holds none.

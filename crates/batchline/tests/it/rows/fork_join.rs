@@ -66,3 +66,23 @@ async fn work_is_spread_over_all_workers_and_the_others_take_a_slow_ones_share()
     assert!(uneven[0] <= 13 && uneven[1..].iter().all(|share| *share > uneven[0]), "{uneven:?}");
     println!("shares of 60 chunks: {even:?}, and with the first worker slowed {uneven:?}");
 }
+
+#[tokio::test]
+async fn slow_tiny_chunks_do_not_stay_with_one_slot() {
+    let site = Site::new().await;
+    // The last ten chunks begin as one task. Each is slow, and notes how many of them are under way.
+    site.sql(
+        "CREATE TABLE t (n bigint, beside bigint);
+        CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM pg_advisory_xact_lock_shared(1), pg_sleep(0.3);
+            NEW.beside = (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND (classid, objid) = (0, 1)
+                AND database = (SELECT oid FROM pg_database WHERE datname = current_database()));
+            RETURN NEW; END $$;
+        CREATE TRIGGER dawdle BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.n > 210) EXECUTE FUNCTION dawdle()",
+    )
+    .await;
+    let step = "name: a, read: { range: { from: 1, to: 220 } }, write: { postgres: { table: t } }, chunk: 1";
+    site.write("job.yaml", format!("job: j\nsteps: [{{ {step} }}]"));
+    site.cli("run job.yaml --slots 4").await.exits(0);
+    assert_eq!(site.row("SELECT count(*), sum(n), max(beside) > 1 FROM t").await, "220|24310|t");
+}
