@@ -116,7 +116,7 @@ mod tests {
             fields: [("a".to_owned(), Value { text, ..Value::text("") })].into(),
             spellings: Default::default(),
         };
-        let length = |row| if row == 1500 { BYTES_MAX } else { row % 5 };
+        let length = |row: usize| if row == 1500 { BYTES_MAX } else { row % 5 };
         let given: Vec<_> =
             (0..2600).map(|row| record((row % 7 > 0).then(|| "é".repeat(length(row))))).collect();
         let fault = |row| (format!("line {row}"), format!("no\n{row}"));
