@@ -81,7 +81,9 @@ impl<'a> Change<'a> {
             coordinator.execution_ended.notify_one();
         }
         if !events.is_empty() {
-            let _ = coordinator.executions_changed.send(Changed { execution: execution.id, has_ended: !execution.status.is_live() });
+            let _ = coordinator
+                .executions_changed
+                .send(Changed { execution: execution.id, has_ended: !execution.status.is_live() });
         }
         for event in events {
             Event { job: Some(execution.job.clone()), execution: Some(execution.id), ..event }.emit();
