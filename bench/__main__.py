@@ -18,6 +18,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rows", type=data.positive, help="rows of input (default: each workload's own)")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=data.positive, default=3)
+    parser.add_argument("--profile", action="store_true", help="add a turn under perf for each runner")
     parser.add_argument("--built", type=Path, default=ROOT / "target/release", help="cargo's output folder")
     parser.add_argument("--binary", type=Path, help="the batchline to time (default: the one in --built)")
     return parser.parse_args()
@@ -36,6 +37,8 @@ def measure(
             print(f"{workload.name}, round {number}, {runner}: {taken[-1].seconds:.2f} s", file=sys.stderr)
     results[workload.name] = samples
     print("", *report.lines(workload, rows, samples, results.get("load", {})), "", sep="\n", flush=True)
+    for runner in samples if options.profile else ():
+        track.take_turn(runner, workload, payments, profile=True)
 
 
 def main() -> None:

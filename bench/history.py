@@ -21,11 +21,12 @@ steps:
     skip: { limit: LIMIT }
   - { name: count, sql: { run: SELECT count(*) AS loaded FROM checked } }"""
 TICK = "steps: [{ name: a, read: { range: { from: 1, to: 10 } }, write: { postgres: { table: numbers } } }]"
+TICKING_JOBS = 200
 NUMBERED = ("instances", "executions", "step_executions", "partitions", "chunks", "rejects")
 
 
 def clone(stage: Stage, count: int, failed: int, loaded: int, ticked: int) -> int:
-    """Spreads copies over a year: 1% failed, and the rest loads and ticks. Gives the number before theirs."""
+    """Spreads copies over a year: 1% failed, half loads, and ticks. Gives the number before theirs."""
     stride = 1 + max(int(stage.sql(f"SELECT coalesce(max(id), 0) FROM batchline.{it}")) for it in NUMBERED)
     own, run = f"{stride} + n", "md5(n || ' ' || t.{})::uuid"
 
@@ -41,6 +42,7 @@ def clone(stage: Stage, count: int, failed: int, loaded: int, ticked: int) -> in
         return {column: f"t.{column} - ago" for column in columns}
 
     planned, step_run = "t.step_run = ANY(c.runs)", run.format("step_run")
+    job = f"t.job || CASE t.job WHEN 'tick' THEN (n / 2 % {TICKING_JOBS})::text ELSE '' END"
     times = earlier("started_at", "ended_at")
     stage.sql(
         "SET search_path = batchline",
@@ -54,6 +56,7 @@ def clone(stage: Stage, count: int, failed: int, loaded: int, ticked: int) -> in
             "instances",
             "t.id = c.instance",
             id=own,
+            job=job,
             identity="sha256(int8send(n))",
             **earlier("completed_at"),
         ),
@@ -62,6 +65,7 @@ def clone(stage: Stage, count: int, failed: int, loaded: int, ticked: int) -> in
             "t.id = c.execution",
             id=own,
             instance=own,
+            job=job,
             request="gen_random_uuid()",
             **times | earlier("created_at"),
         ),

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench import data, formats, peer
 from bench.destinations import Collection, Destination, File, Table
+from bench.profile import profiled
 from bench.usage import Meter, Usage
 from bench.workloads import Workload
 from scripts.servers import Servers, free_ports
@@ -36,6 +38,7 @@ class Track:
         self, servers: Servers, binary: Path, runners: Sequence[str], workloads: Sequence[Workload]
     ) -> None:
         self.binary, self.examples = binary, servers.built / "examples"
+        self.folder = servers.folder
         self.postgres = servers.postgres(data.SETTINGS)
         self.broker = servers.broker()
         self.destinations: dict[str, Destination] = {
@@ -65,16 +68,17 @@ class Track:
             self.held = payments
         self.destinations[workload.destination].prepare(workload)
 
-    def take_turn(self, runner: str, workload: Workload, payments: Path) -> Sample:
-        destination = self.destinations[workload.destination]
+    def take_turn(self, runner: str, workload: Workload, payments: Path, profile: bool = False) -> Sample:
+        destination, title = self.destinations[workload.destination], f"{runner} on {workload.name}"
         destination.reset(workload)
-        if runner == "floor":
-            sample = Sample(destination.floor(workload))
-        elif runner in PEERS:
-            sample = self.spring(runner, workload, payments)
-        else:
-            sample = self.batchline(runner, workload, payments)
-        destination.verify(f"{runner} on {workload.name}")
+        with profiled(title, self.folder, self.postgres, self.pids) if profile else nullcontext():
+            if runner == "floor":
+                sample = Sample(destination.floor(workload))
+            elif runner in PEERS:
+                sample = self.spring(runner, workload, payments)
+            else:
+                sample = self.batchline(runner, workload, payments)
+        destination.verify(title)
         return sample
 
     def spring(self, runner: str, workload: Workload, payments: Path) -> Sample:

@@ -4,10 +4,12 @@ import argparse
 import json
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 
 from bench import data
+from bench.profile import profiled
 from bench.unusual.cases import CASES, Case, Setting
 from bench.usage import Meter
 from scripts.servers import ROOT, Postgres, Servers, free_ports, tidy_exit
@@ -36,6 +38,7 @@ class Course:
         self.config.write_text(json.dumps({"resources": resources}))
         self.cluster = servers.batchline(self.binary, self.near, broker, self.config, self.port)
         servers.workers(self.own_binary, broker, self.config, self.port, OWN_POOL)
+        self.pids = {it.name: it.process.pid for it in servers.services} | {"broker": broker.pid}
 
     def command(self, runner: str, case: Case, setting: Setting) -> list[str]:
         steps = case.steps(setting)
@@ -58,16 +61,18 @@ class Course:
             f"http://127.0.0.1:{self.port}",
         ]
 
-    def take_turn(self, runner: str, case: Case, setting: Setting) -> float:
+    def take_turn(self, runner: str, case: Case, setting: Setting, profile: bool = False) -> float:
         command = None if runner == "floor" else self.command(runner, case, setting)
+        title = f"{runner} on {case.name}"
         case.reset(setting)
-        began = time.perf_counter()
-        if command:
-            data.call(command)
-        else:
-            case.floor(setting)
-        seconds = time.perf_counter() - began
-        data.require(case.is_right(setting), f"{runner} on {case.name}")
+        with profiled(title, self.servers.folder, self.near, self.pids) if profile else nullcontext():
+            began = time.perf_counter()
+            if command:
+                data.call(command)
+            else:
+                case.floor(setting)
+            seconds = time.perf_counter() - began
+        data.require(case.is_right(setting), title)
         return seconds
 
     def measure(self, case: Case, size: str, options: argparse.Namespace) -> None:
@@ -89,6 +94,8 @@ class Course:
         coordinator, *workers = (meter.read().peak_megabytes for meter in meters)
         peaks = f"coordinator {coordinator:.0f} MiB, worker {max(workers):.0f} MiB"
         print(f"{case.name}, {rows:,} rows: {', '.join(shown)}; {peaks}", flush=True)
+        for runner in options.runners if options.profile else ():
+            self.take_turn(runner, case, setting, profile=True)
 
 
 def main() -> None:
@@ -98,6 +105,7 @@ def main() -> None:
     parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=RUNNERS)
     parser.add_argument("--rounds", type=data.positive, default=3)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--profile", action="store_true", help="add a turn under perf for each runner")
     parser.add_argument("--built", type=Path, default=ROOT / "target/release", help="cargo's output folder")
     options = parser.parse_args()
     with Servers(options.built) as servers:

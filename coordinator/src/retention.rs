@@ -135,9 +135,10 @@ impl Pass<'_> {
     /// Gives each step run with leftovers a last try, and gives the instances that must stay until that has ended.
     async fn clean_up(&mut self, db: &mut Db, instances: &[i64]) -> Result<HashSet<i64>> {
         let (leftovers, scope) = (cleanups::leftovers(db, instances).await?, self.coordinator.scope);
+        let mut busy: Vec<_> = cleanups::under_way(db, scope).await?.into_iter().map(|it| it.pool).collect();
         for leftover in leftovers.iter().filter(|it| !it.is_under_way) {
-            let busy = cleanups::under_way(db, scope).await?;
-            if busy.iter().filter(|it| it.pool == leftover.pool).count() < CLEANUPS_PER_POOL_MAX {
+            if busy.iter().filter(|pool| **pool == leftover.pool).count() < CLEANUPS_PER_POOL_MAX {
+                busy.push(leftover.pool.clone());
                 cleanups::start(db, leftover, scope).await?;
                 cleanups::try_no_more(db, leftover.run).await?;
                 self.has_started_cleanups = true;

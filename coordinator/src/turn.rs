@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use crate::{
     Coordinator,
     error::Result,
-    store::tasks::{self, Attempt, Earlier, State},
+    store::{
+        attempts::{self, Attempt},
+        tasks::{self, Earlier, State},
+    },
 };
 
 /// A waiter keeps its slot this long while what it waits for runs.
@@ -29,7 +32,7 @@ pub async fn await_turn(
 ) -> Result<bool> {
     if let Some(span) = span {
         let mut db = coordinator.repository.begin_redoable().await?;
-        tasks::announce_span(&mut db, attempt, span).await?;
+        attempts::announce_span(&mut db, attempt, span).await?;
         db.commit().await?;
         coordinator.turns_changed.notify_waiters();
     }
@@ -38,7 +41,7 @@ pub async fn await_turn(
         let changed = coordinator.turns_changed.notified();
         let earlier = {
             let mut db = coordinator.repository.connection().await?;
-            let task = tasks::owned(&mut db, attempt).await?;
+            let task = attempts::owned(&mut db, attempt).await?.task;
             tasks::earlier(&mut db, &task).await?
         };
         let turn = decide(span, &earlier);
@@ -46,7 +49,7 @@ pub async fn await_turn(
         if began.elapsed() > POLL && is_parked == (turn == Turn::Go) {
             is_parked = !is_parked;
             let mut db = coordinator.repository.begin_redoable().await?;
-            tasks::park(&mut db, attempt, is_parked).await?;
+            attempts::park(&mut db, attempt, is_parked).await?;
             db.commit().await?;
         }
         match turn {

@@ -51,6 +51,11 @@ impl Task<'_> {
         self.committed.push(Committed { key, receipt_json: to_document(receipt), output });
     }
 
+    /// Waits for a leave that the coordinator may be slow to give. `false` if the task is to wind down first.
+    pub async fn is_granted(&self, asked: impl Future<Output = Result<bool>>) -> Result<bool> {
+        self.lease.wind_down.run_until_cancelled(asked).await.unwrap_or(Ok(false))
+    }
+
     /// Gives `work` what is left of the step's `timeout` once `spent` is taken off.
     pub async fn timed<T>(&self, spent: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         let step = &self.prepared.step;

@@ -179,5 +179,5 @@ async fn await_turn(task: &Task<'_>, rows: &Rows) -> Result<bool> {
     let request =
         AwaitTurnRequest { attempt: task.attempt(), span: span.map(|(low, high)| KeySpan { low, high }) };
     let asked = task.link.work(PATIENCE, async |mut client| client.await_turn(request.clone()).await);
-    Ok(task.lease.wind_down.run_until_cancelled(asked).await.transpose()?.is_some_and(|reply| reply.granted))
+    task.is_granted(async { Ok(asked.await?.granted) }).await
 }

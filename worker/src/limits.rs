@@ -131,14 +131,7 @@ impl Task<'_> {
             let request =
                 PaceRequest { attempt, step_execution, resource, rows, requests, micros, calls: false };
             let asked = self.link.work(PATIENCE, async |mut client| client.pace(request.clone()).await);
-            if !self
-                .lease
-                .wind_down
-                .run_until_cancelled(asked)
-                .await
-                .transpose()?
-                .is_some_and(|it| it.granted)
-            {
+            if !self.is_granted(async { Ok(asked.await?.granted) }).await? {
                 return Ok(false);
             }
         }

@@ -23,7 +23,7 @@ pub fn keep(read: &Read, bad: &[BadRow]) -> Result<Vec<RejectPage>> {
         (Record { fields: Default::default(), unreadable: None, spellings }, Vec::new());
     for (field, array) in rows.columns() {
         let ty = type_of(&field)?;
-        let texts = convert::to_text(&Column { ty, array }, &Zone::default()).array;
+        let texts = convert::to_text(&Column { ty, array }, &Zone::default());
         if record.fields.insert(field.name().clone(), Value::null(ty)).is_none() {
             columns.push(texts);
         }

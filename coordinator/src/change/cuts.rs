@@ -103,23 +103,34 @@ impl Change<'_> {
         let pieces = (0..).zip(divided.pieces).map(|(number, piece)| {
             ([position.as_slice(), &[number]].concat(), Chunk { whole: Some(whole), ..piece })
         });
-        let mut chunks = plan::add_chunks(&mut self.db, step.run(), partition, pieces.collect()).await?;
-        chunks.extend(plan::pending_among(&mut self.db, &task.chunks).await?);
-        if tasks::is_held_back(&mut self.db, step, task).await? {
-            return Ok(());
-        }
-        self.enqueue(step, chunks, &[]).await
+        let pieces = plan::add_chunks(&mut self.db, step.run(), partition, pieces.collect()).await?;
+        self.regroup(step, task, pieces, self.longest_run(step)).await
     }
 
     /// Makes shorter runs of what is left of one that proved slow, so that no slot idles while another works
     /// through it. `done` of its chunks took about a second, or one took a good part of that.
     pub(super) async fn spread(&mut self, step: &StepExecution, task: &Task, done: usize) -> Result<()> {
         tasks::remove(&mut self.db, task.id).await?;
+        self.regroup(step, task, Vec::new(), (done as u32 / 4).max(1)).await
+    }
+
+    /// Makes new tasks of `chunks` and of what is left of `task`, unless a failure holds them back.
+    async fn regroup(
+        &mut self,
+        step: &StepExecution,
+        task: &Task,
+        mut chunks: Vec<Pending>,
+        longest: u32,
+    ) -> Result<()> {
         if tasks::is_held_back(&mut self.db, step, task).await? {
             return Ok(());
         }
-        let left = plan::pending_among(&mut self.db, &task.chunks).await?;
-        tasks::add(&mut self.db, step.id, &group(left, (done as u32 / 4).max(1))).await
+        chunks.extend(plan::pending_among(&mut self.db, &task.chunks).await?);
+        tasks::add(&mut self.db, step.id, &group(chunks, longest)).await
+    }
+
+    fn longest_run(&self, step: &StepExecution) -> u32 {
+        longest_run(self.step_of(step).and_then(|step| step.chunk))
     }
 
     /// Replaces the plan of a partition whose input was corrected.
@@ -144,14 +155,14 @@ impl Change<'_> {
         chunks: Vec<Pending>,
         unsplit: &[Partition],
     ) -> Result<()> {
-        let mut new = group(chunks, longest_run(self.step_of(step).and_then(|step| step.chunk)));
+        let mut new = group(chunks, self.longest_run(step));
         new.extend(unsplit.iter().map(|partition| NewTask {
             partition: Some(partition.id),
             position: partition.position_of(partition.next_cut),
             place: Some(partition.label.clone()),
             ..NewTask::new(Kind::Split)
         }));
-        if new.is_empty() { Ok(()) } else { tasks::add(&mut self.db, step.id, &new).await }
+        tasks::add(&mut self.db, step.id, &new).await
     }
 }
 

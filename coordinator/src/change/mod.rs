@@ -16,10 +16,12 @@ use crate::{
     log::Event,
     metrics, spans,
     store::{
-        Transaction, executions,
+        Transaction,
+        attempts::{self, Attempt, Owned},
+        executions,
         executions::Execution,
-        steps::{self, StepExecution},
-        tasks::{self, Attempt, Task},
+        steps::StepExecution,
+        tasks::Task,
     },
 };
 
@@ -54,8 +56,7 @@ impl<'a> Change<'a> {
         attempt: Attempt,
     ) -> Result<(Change<'a>, StepExecution, Task)> {
         let execution = executions::lock_for_task(&mut db, attempt.task).await?;
-        let task = tasks::owned(&mut db, attempt).await?;
-        let step = steps::get(&mut db, task.step_execution).await?;
+        let Owned { task, step } = attempts::owned(&mut db, attempt).await?;
         Ok((Change::new(coordinator, db, execution).await?, step, task))
     }
 

@@ -15,7 +15,7 @@ use crate::{
     metrics,
     store::{
         self, executions, plan, rejects,
-        steps::{self, Phase, StepExecution},
+        steps::{self, StepExecution},
         tasks::{self, Kind, NewTask, Task},
     },
 };
@@ -54,7 +54,7 @@ impl Change<'_> {
                     (Kind::Check, Outcome::Checked(checked)) => self.checked(&mut step, checked).await?,
                     (Kind::Open, Outcome::Opened(opened)) => self.opened(&mut step, opened).await?,
                     (Kind::Chunk, Outcome::Divided(divided)) => self.divide(&step, &task, divided).await?,
-                    (Kind::Verify, _) => self.begin_work(&mut step).await?,
+                    (Kind::Verify, _) => self.resume_work(&mut step).await?,
                     (Kind::Call, _) => tasks::add(&mut self.db, step.id, next_call.as_slice()).await?,
                     (Kind::Close, _) => self.fenced(&mut step, false).await?,
                     _ => {}
@@ -165,7 +165,7 @@ impl Change<'_> {
         // A target with no receipts may hold rows of a chunk that never committed, and knows them by its key.
         let may_have_sent = step.ledger.terms.replace(terms).is_some_and(|before| !before.once);
         if self.execution.replay.is_some() || self.step_of(step).is_some_and(Step::is_tasklet) {
-            return self.begin_work(step).await;
+            return self.resume_work(step).await;
         }
         if step.ledger.commits > 0 || step.ledger.begun || may_have_sent {
             // The sums in it are over no rows, and what the reader hands on may have been corrected.
@@ -181,13 +181,14 @@ impl Change<'_> {
         plan::discard(&mut self.db, step.run()).await?;
         step.ledger.tally = from_document(&opened.tally_json)?;
         let partitions = (0..).map(|number| vec![number]).zip(opened.partitions).collect();
-        plan::add_partitions(&mut self.db, step.run(), partitions).await?;
-        self.begin_work(step).await
+        let partitions = plan::add_partitions(&mut self.db, step.run(), partitions).await?;
+        step.begin_work();
+        self.enqueue(step, Vec::new(), &partitions).await
     }
 
     /// Makes tasks of whatever the step run has not yet done.
-    async fn begin_work(&mut self, step: &mut StepExecution) -> Result<()> {
-        (step.phase, step.ledger.unfenced) = (Phase::Working, true);
+    async fn resume_work(&mut self, step: &mut StepExecution) -> Result<()> {
+        step.begin_work();
         if self.step_of(step).is_some_and(Step::is_tasklet) {
             let call = (!step.ledger.finished).then(|| NewTask::new(Kind::Call));
             return tasks::add(&mut self.db, step.id, call.as_slice()).await;

@@ -7,11 +7,7 @@ use super::Change;
 use crate::{
     error::Result,
     log::Event,
-    store::{
-        rejects,
-        steps::StepExecution,
-        tasks::{Attempt, Task},
-    },
+    store::{attempts::Attempt, rejects, steps::StepExecution, tasks::Task},
 };
 
 impl Change<'_> {

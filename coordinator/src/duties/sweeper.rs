@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     limits,
     log::Event,
-    store::{self, Lock, executions, tasks, workers},
+    store::{self, Lock, attempts, executions, workers},
 };
 
 const POLL: Duration = Duration::from_millis(300);
@@ -64,14 +64,15 @@ async fn sweep(coordinator: &Coordinator, judge_silence: bool, tidy: bool) -> Re
 }
 
 async fn reclaim_expired(coordinator: &Coordinator) -> Result<()> {
-    let expired = tasks::expired(&mut *coordinator.repository.connection().await?, coordinator.scope).await?;
+    let expired =
+        attempts::expired(&mut *coordinator.repository.connection().await?, coordinator.scope).await?;
     for attempt in expired {
         let (mut change, step, task) =
             match Change::for_attempt(coordinator, coordinator.repository.begin().await?, attempt).await {
                 Err(Error(failure)) if failure.kind == Kind::Lost => continue,
                 found => found?,
             };
-        if tasks::lock_if_expired(&mut change.db, task.id).await? {
+        if attempts::lock_if_expired(&mut change.db, task.id).await? {
             change.lose(step, task).await?;
             change.commit().await?;
         }

@@ -11,9 +11,10 @@ use crate::{
     log::Event,
     store::{
         self, Lock,
+        attempts::{self, Attempt},
         holds::{self, Hold},
         limits,
-        tasks::{self, Attempt},
+        tasks::Task,
     },
 };
 
@@ -48,8 +49,8 @@ async fn settle(coordinator: &Coordinator, attempt: Attempt, request: &HoldReque
     let before = match others.iter().position(is_ours) {
         Some(at) => others.swap_remove(at),
         None => {
-            let tasks::Task { id: task, step_execution, position, .. } =
-                tasks::owned(&mut db, attempt).await?;
+            let Task { id: task, step_execution, position, .. } =
+                attempts::owned(&mut db, attempt).await?.task;
             Hold {
                 claim: attempt.claim,
                 task,

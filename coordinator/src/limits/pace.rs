@@ -15,8 +15,9 @@ use crate::{
     Coordinator,
     error::Result,
     store::{
-        self, limits,
-        tasks::{self, Attempt},
+        self,
+        attempts::{self, Attempt},
+        limits,
     },
 };
 
@@ -154,7 +155,7 @@ async fn visit(
         }
     }
     if !(request.calls || is_parked && wait.is_some()) {
-        tasks::park(&mut db, attempt, wait.is_some()).await?;
+        attempts::park(&mut db, attempt, wait.is_some()).await?;
     }
     db.commit().await?;
     Ok(wait)

@@ -9,8 +9,9 @@ use crate::{
     error::Result,
     spans,
     store::{
+        attempts::{self, Attempt, Owned},
         executions, plan, steps,
-        tasks::{self, Attempt, Kind},
+        tasks::Kind,
     },
 };
 
@@ -20,9 +21,9 @@ pub async fn claim(
     worker: Uuid,
     name: &str,
 ) -> Result<proto::Assignment> {
-    let mut db = coordinator.repository.begin_redoable().await?;
-    let task = tasks::claim(&mut db, attempt, worker, name).await?;
-    let step = steps::get(&mut db, task.step_execution).await?;
+    let mut db = coordinator.repository.connection().await?;
+    // While the attempt owns the task, no one else changes what is read below. After that, it is not heard.
+    let Owned { task, step } = attempts::claim(&mut db, attempt, worker, name).await?;
     let mut assignment = proto::Assignment {
         step_execution: step.id,
         step_run: step.run().to_string(),
@@ -69,7 +70,6 @@ pub async fn claim(
         }
         _ => {}
     }
-    db.commit().await?;
     Ok(assignment)
 }
 

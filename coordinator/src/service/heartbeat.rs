@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     limits,
     log::Event,
-    store::{self, limits::take_probes, tasks, unless_silent, workers},
+    store::{self, attempts, limits::take_probes, unless_silent, workers},
 };
 
 pub async fn attend(
@@ -71,7 +71,7 @@ async fn hear(coordinator: &Coordinator, beat: &Beat, stream: Uuid, is_first: bo
     let held: Vec<_> = held.collect::<Result<_>>()?;
     let mut db = coordinator.repository.begin_redoable().await?;
     workers::see(&mut db, parse_id(&beat.worker)?, beat, coordinator.scope, stream).await?;
-    let renewed = if held.is_empty() { Vec::new() } else { tasks::renew(&mut db, &held).await? };
+    let renewed = if held.is_empty() { Vec::new() } else { attempts::renew(&mut db, &held).await? };
     let probe = if beat.probed.is_empty() { Vec::new() } else { take_probes(&mut db, &beat.probed).await? };
     db.commit().await?;
     // A worker takes no task until it has this answer, so its limits hold from its first row.
@@ -87,7 +87,7 @@ async fn hear(coordinator: &Coordinator, beat: &Beat, stream: Uuid, is_first: bo
         .map(|it| (&it.resource, it.throttle()))
         .filter(|(_, throttle)| throttle.binds())
         .collect();
-    let claims = |wanted: fn(&tasks::Order) -> bool| {
+    let claims = |wanted: fn(&attempts::Order) -> bool| {
         renewed.iter().filter(|it| wanted(it)).map(|it| it.claim.to_string()).collect()
     };
     Ok(Orders {

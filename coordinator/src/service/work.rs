@@ -16,8 +16,8 @@ use crate::{
     error::{Error, Result},
     limits::{self, pace::pace},
     store::{
+        attempts::{self, Attempt},
         executions, plan, steps,
-        tasks::{self, Attempt},
     },
     turn,
 };
@@ -67,8 +67,7 @@ impl Work for Service {
     async fn get_plan(&self, request: Request<proto::GetPlanRequest>) -> Reply<proto::GetPlanReply> {
         call!(self, coordinator, request, {
             let mut db = coordinator.repository.connection().await?;
-            let task = tasks::owned(&mut db, parse_attempt(request.attempt.as_ref())?).await?;
-            let run = steps::get(&mut db, task.step_execution).await?.run();
+            let run = attempts::owned(&mut db, parse_attempt(request.attempt.as_ref())?).await?.step.run();
             let Some(partition) = plan::partition_after(&mut db, run, request.after_partition).await? else {
                 return Ok(proto::GetPlanReply::default());
             };
@@ -146,7 +145,8 @@ impl Work for Service {
     async fn find_dead(&self, request: Request<proto::Claims>) -> Reply<proto::Claims> {
         call!(self, coordinator, request, {
             let claims: Vec<_> = request.claims.iter().map(|claim| parse_id(claim)).collect::<Result<_>>()?;
-            let dead = tasks::dead_among(&mut *coordinator.repository.connection().await?, &claims).await?;
+            let dead =
+                attempts::dead_among(&mut *coordinator.repository.connection().await?, &claims).await?;
             Ok(proto::Claims { claims: dead.iter().map(Uuid::to_string).collect() })
         })
     }
@@ -157,8 +157,7 @@ impl Work for Service {
     ) -> Reply<proto::ListCommittedReply> {
         call!(self, coordinator, request, {
             let mut db = coordinator.repository.connection().await?;
-            let task = tasks::owned(&mut db, parse_attempt(request.attempt.as_ref())?).await?;
-            let run = steps::get(&mut db, task.step_execution).await?.run();
+            let run = attempts::owned(&mut db, parse_attempt(request.attempt.as_ref())?).await?.step.run();
             let chunk = |(key, claim): (i64, Uuid)| proto::list_committed_reply::Chunk {
                 key,
                 claim: claim.to_string(),

@@ -1,5 +1,6 @@
 //! Every statement that touches the repository. Each is named for its transition, and holds its own guard.
 
+pub mod attempts;
 pub mod cleanups;
 mod connect;
 pub mod dashboard;

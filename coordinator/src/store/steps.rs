@@ -88,6 +88,10 @@ impl StepExecution {
         self.ending = Some(status.to_string());
     }
 
+    pub fn begin_work(&mut self) {
+        (self.phase, self.ledger.unfenced) = (Phase::Working, true);
+    }
+
     /// Nil for a check, which has no plan.
     pub fn run(&self) -> Uuid {
         self.step_run.unwrap_or_default()
@@ -98,24 +102,22 @@ impl StepExecution {
     }
 }
 
-macro_rules! with_columns {
-    ($before:literal, $after:literal) => {
-        concat!(
-            $before,
-            " id, execution, step_run, step, pool, uses, ordered, status, settled, phase, ending, ledger, failures, ended_in,
-                cleanup, rfc3339(started_at) AS started_at, rfc3339(ended_at) AS ended_at ",
-            $after
-        )
+macro_rules! columns {
+    () => {
+        "id, execution, step_run, step, pool, uses, ordered, status, settled, phase, ending, ledger, failures, ended_in,
+        cleanup, rfc3339(started_at) AS started_at, rfc3339(ended_at) AS ended_at"
     };
 }
+pub(super) use columns;
 
 pub async fn get(db: &mut Db, id: i64) -> Result<StepExecution> {
-    let sql = with_columns!("SELECT", "FROM step_executions WHERE id = $1");
+    let sql = concat!("SELECT ", columns!(), " FROM step_executions WHERE id = $1");
     query_as(sql).bind(id).fetch_optional(db).await?.ok_or_else(Error::stale)
 }
 
 pub async fn of_executions(db: &mut Db, executions: &[i64]) -> Result<Vec<StepExecution>> {
-    let sql = with_columns!("SELECT", "FROM step_executions WHERE execution = ANY($1) AND NOT cleanup");
+    let sql =
+        concat!("SELECT ", columns!(), " FROM step_executions WHERE execution = ANY($1) AND NOT cleanup");
     Ok(query_as(sql).bind(executions).fetch_all(db).await?)
 }
 
@@ -137,11 +139,11 @@ pub struct NewStep<'a> {
 
 /// Takes the place of the row that a restart carried over for it.
 pub async fn insert_running(db: &mut Db, new: NewStep<'_>) -> Result<StepExecution> {
-    let sql = with_columns!(
+    let sql = concat!(
         "WITH replaced AS (DELETE FROM step_executions WHERE execution = $1 AND step_run = $3)
         INSERT INTO step_executions (execution, scope, step_run, step, pool, concurrency, bound, ledger, uses, reader_uses, called, status, phase)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'running', 'opening') RETURNING",
-        ""
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'running', 'opening') RETURNING ",
+        columns!()
     );
     let (run, step) = new.run.unzip();
     let query = query_as(sql).bind(new.execution).bind(new.scope).bind(run).bind(step).bind(new.pool);

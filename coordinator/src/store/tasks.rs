@@ -1,4 +1,4 @@
-//! Tasks, their leases, and the outbox that they double as.
+//! The work that a step has left.
 
 use std::time::Duration;
 
@@ -6,13 +6,10 @@ use batchline_model::{Failure, retry::Setbacks};
 use batchline_proto::Class;
 use serde::Serialize;
 use sqlx::{FromRow, query, query_as, query_scalar, types::Json};
-use uuid::Uuid;
 
 use super::{Db, Doc, Position, steps::StepExecution, storable};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-/// Workers renew every second, so this is how long a frozen one keeps its tasks.
-const LEASE: Duration = Duration::from_secs(15);
 const FAILURES_LISTED_MAX: i64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, sqlx::Type)]
@@ -42,14 +39,9 @@ pub enum State {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Attempt {
-    pub task: i64,
-    pub claim: Uuid,
-}
-
 #[derive(Clone, FromRow)]
 pub struct Task {
+    #[sqlx(rename = "task")]
     pub id: i64,
     pub step_execution: i64,
     pub kind: Kind,
@@ -58,6 +50,7 @@ pub struct Task {
     pub chunks: Vec<i64>,
     pub place: Option<String>,
     pub attempt: i32,
+    #[sqlx(rename = "task_failures")]
     failures: i32,
     losses: i32,
     pub worker_name: Option<String>,
@@ -92,28 +85,15 @@ impl NewTask {
 }
 
 pub async fn add(db: &mut Db, step_execution: i64, tasks: &[NewTask]) -> Result<()> {
+    if tasks.is_empty() {
+        return Ok(());
+    }
     let sql = "INSERT INTO tasks (step_execution, kind, partition, position, chunks, place, waiting_for, due_at)
         SELECT $1, kind, partition, position, chunks, place, waiting_for, now() + make_interval(secs => delay_seconds)
         FROM jsonb_to_recordset($2) AS new
             (kind text, partition bigint, position bigint[], chunks bigint[], place text, waiting_for text, delay_seconds float8)";
     query(sql).bind(step_execution).bind(Json(tasks)).execute(db).await?;
     Ok(())
-}
-
-/// Asking again with the same claim gives the same answer. A task outside the window is not to be had, so
-/// a late message cannot get round a backoff or a cap.
-pub async fn claim(db: &mut Db, attempt: Attempt, worker: Uuid, worker_name: &str) -> Result<Task> {
-    let sql = "UPDATE tasks SET attempt = attempt + (state = 'ready')::int, state = 'running', claim = $2, worker = $3,
-            worker_name = $4, lease_until = now() + make_interval(secs => $5), waiting_for = NULL
-        WHERE id = $1 AND CASE state WHEN 'ready' THEN published_at IS NOT NULL ELSE state = 'running' AND claim = $2 END
-        RETURNING *";
-    let query = query_as(sql).bind(attempt.task).bind(attempt.claim).bind(worker).bind(storable(worker_name));
-    query.bind(LEASE.as_secs_f64()).fetch_optional(db).await?.ok_or_else(Error::stale)
-}
-
-pub async fn owned(db: &mut Db, attempt: Attempt) -> Result<Task> {
-    let sql = "SELECT * FROM tasks WHERE id = $1 AND claim = $2 AND state = 'running'";
-    query_as(sql).bind(attempt.task).bind(attempt.claim).fetch_optional(db).await?.ok_or_else(Error::stale)
 }
 
 pub async fn remove(db: &mut Db, task: i64) -> Result<()> {
@@ -205,19 +185,6 @@ pub struct Earlier {
     pub key_high: Option<i64>,
 }
 
-pub async fn announce_span(db: &mut Db, attempt: Attempt, (low, high): (i64, i64)) -> Result<()> {
-    let sql =
-        "UPDATE tasks SET key_low = $3, key_high = $4 WHERE id = $1 AND claim = $2 AND state = 'running'";
-    query(sql).bind(attempt.task).bind(attempt.claim).bind(low).bind(high).execute(db).await?;
-    Ok(())
-}
-
-pub async fn park(db: &mut Db, attempt: Attempt, parked: bool) -> Result<()> {
-    let sql = "UPDATE tasks SET parked = $3 WHERE id = $1 AND claim = $2 AND state = 'running'";
-    let updated = query(sql).bind(attempt.task).bind(attempt.claim).bind(parked).execute(db).await?;
-    if updated.rows_affected() == 1 { Ok(()) } else { Err(Error::stale()) }
-}
-
 pub async fn earlier(db: &mut Db, task: &Task) -> Result<Vec<Earlier>> {
     let sql = "SELECT state, key_low, key_high FROM tasks WHERE step_execution = $1 AND position < $2";
     Ok(query_as(sql).bind(task.step_execution).bind(&task.position).fetch_all(db).await?)
@@ -227,58 +194,4 @@ pub async fn waits(db: &mut Db, step_execution: i64) -> Result<Vec<String>> {
     let sql = "SELECT waiting_for FROM (SELECT waiting_for FROM tasks WHERE step_execution = $1 ORDER BY position LIMIT 64) first
         WHERE waiting_for IS NOT NULL LIMIT 3";
     Ok(query_scalar(sql).bind(step_execution).fetch_all(db).await?)
-}
-
-#[derive(FromRow)]
-pub struct Order {
-    pub claim: Uuid,
-    pub abort: bool,
-    pub wind_down: bool,
-}
-
-/// Never waits for a lock: a task that is passed over is renewed by the next beat.
-pub async fn renew(db: &mut Db, held: &[(Attempt, Option<String>)]) -> Result<Vec<Order>> {
-    let sql = "WITH held AS (SELECT * FROM unnest($1::bigint[], $2::uuid[], $3::text[]) AS held (id, claim, waiting_for)),
-        free AS (SELECT h.* FROM held h JOIN tasks t USING (id, claim) WHERE state = 'running' FOR NO KEY UPDATE OF t SKIP LOCKED),
-        renewed AS (
-            UPDATE tasks t SET lease_until = now() + make_interval(secs => $4), waiting_for = free.waiting_for
-            FROM free WHERE t.id = free.id)
-        SELECT h.claim, t.id IS NULL OR (kind <> 'close' AND abort_at <= now()) IS TRUE AS abort,
-            (kind <> 'close' AND ending IS NOT NULL) IS TRUE AS wind_down
-        FROM held h LEFT JOIN tasks t ON t.id = h.id AND t.claim = h.claim AND state = 'running'
-            LEFT JOIN step_executions s ON s.id = t.step_execution";
-    let (tasks, claims): (Vec<_>, Vec<_>) =
-        held.iter().map(|(attempt, _)| (attempt.task, attempt.claim)).unzip();
-    let waits: Vec<_> = held.iter().map(|(_, wait)| wait.as_deref().map(storable)).collect();
-    Ok(query_as(sql).bind(tasks).bind(claims).bind(waits).bind(LEASE.as_secs_f64()).fetch_all(db).await?)
-}
-
-macro_rules! if_expired {
-    ($before:literal, $after:literal) => {
-        concat!(
-            $before,
-            " AND t.state = 'running' AND least(lease_until, (SELECT dead_at FROM workers WHERE id = t.worker)) < now() ",
-            $after
-        )
-    };
-}
-
-pub async fn expired(db: &mut Db, scope: i64) -> Result<Vec<Attempt>> {
-    let sql = if_expired!(
-        "SELECT t.id, claim FROM step_executions s JOIN tasks t ON t.step_execution = s.id
-        WHERE ended_at IS NULL AND scope = $1 AND published_at IS NOT NULL",
-        ""
-    );
-    let found: Vec<(i64, Uuid)> = query_as(sql).bind(scope).fetch_all(db).await?;
-    Ok(found.into_iter().map(|(task, claim)| Attempt { task, claim }).collect())
-}
-
-pub async fn lock_if_expired(db: &mut Db, task: i64) -> Result<bool> {
-    let sql = if_expired!("SELECT id FROM tasks t WHERE id = $1", "FOR UPDATE");
-    Ok(query(sql).bind(task).fetch_optional(db).await?.is_some())
-}
-
-pub async fn dead_among(db: &mut Db, claims: &[Uuid]) -> Result<Vec<Uuid>> {
-    let sql = "SELECT unnest($1::uuid[]) EXCEPT SELECT claim FROM tasks WHERE published_at IS NOT NULL AND state = 'running'";
-    Ok(query_scalar(sql).bind(claims).fetch_all(db).await?)
 }

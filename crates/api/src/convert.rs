@@ -110,10 +110,9 @@ impl Parser<'_> {
     }
 }
 
-/// The text that Postgres gives for a cast, with instants shown in `zone`. Every value has one, so there are
-/// no misfits.
-pub fn to_text(column: &Column, zone: &Zone) -> Converted<StringArray> {
-    let array = match column.ty {
+/// The text that Postgres gives for a cast, with instants shown in `zone`.
+pub fn to_text(column: &Column, zone: &Zone) -> StringArray {
+    match column.ty {
         Type::Text | Type::Numeric => column.array.as_string().clone(),
         Type::Boolean => {
             let word = |value| if value { "true" } else { "false" };
@@ -131,8 +130,7 @@ pub fn to_text(column: &Column, zone: &Zone) -> Converted<StringArray> {
             let zone = Some(zone).filter(|_| column.ty == Type::Timestamptz);
             print::<TimestampMicrosecondType>(column, |out, it| time::write_any_timestamp(out, it, zone))
         }
-    };
-    Converted { array, misfits: Vec::new() }
+    }
 }
 
 fn print_scaled<T: ArrowPrimitiveType<Native: Into<i128>>>(column: &Column, scale: u8) -> StringArray {

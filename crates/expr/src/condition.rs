@@ -81,7 +81,7 @@ pub fn evaluate(text: &Located<String>, scope: &Scope) -> Result<Option<String>>
         Some((_, fault)) => {
             Err(Failure::invalid(format!("cannot compute {}: {fault}", abridge(text))).on_line(text.line))
         }
-        None => Ok(texts.array.iter().next().flatten().map(str::to_owned)),
+        None => Ok(texts.iter().next().flatten().map(str::to_owned)),
     }
 }
 

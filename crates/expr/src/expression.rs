@@ -98,7 +98,7 @@ impl Computed {
 /// The first value of a column, for a message.
 pub fn show(column: &Column, scope: &Scope) -> String {
     let texts = convert::to_text(column, &scope.zone);
-    match texts.array.iter().next().flatten() {
+    match texts.iter().next().flatten() {
         Some(text) if column.ty == Type::Text => quote(text),
         Some(text) => quote(text).replace('"', ""),
         None => "null".to_owned(),

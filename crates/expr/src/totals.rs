@@ -180,7 +180,7 @@ fn extreme(column: &Column, wanted: Ordering) -> Result<Value> {
         let best = valid.reduce(|best, index| if order(index, best) == wanted { index } else { best });
         best.map_or_else(|| array.slice(0, 0), |index| array.slice(index, 1))
     };
-    let texts = convert::to_text(&Column { ty, array: candidates }, &Zone::default()).array;
+    let texts = convert::to_text(&Column { ty, array: candidates }, &Zone::default());
     let values = texts.iter().flatten().map(|text| Value { ty, text: Some(text.to_owned()) });
     let best = values.reduce(|best, value| if value.compare(&best) == Some(wanted) { value } else { best });
     Ok(best.unwrap_or(Value::null(ty)))

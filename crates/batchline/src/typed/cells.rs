@@ -51,7 +51,7 @@ fn cast(source: &Column, ty: Type, zone: &Zone, spelling: &Spelling) -> Converte
         (Type::Integer, Type::BigInt) => return exact(widen::<Int32Type>(&source.array)),
         _ => {}
     }
-    let mut texts = convert::to_text(source, zone).array;
+    let mut texts = convert::to_text(source, zone);
     if ty.is_integer() && source.ty.is_number() {
         texts = texts.iter().map(|text| text.map(without_zero_fraction)).collect();
     }
@@ -71,9 +71,9 @@ fn iso_texts(column: &Column, zone: &Zone) -> StringArray {
     let suffix = match column.ty {
         Type::Timestamp => "",
         Type::Timestamptz => "Z",
-        _ => return convert::to_text(column, zone).array,
+        _ => return convert::to_text(column, zone),
     };
-    let walls = convert::to_text(&Column { ty: Type::Timestamp, array: column.array.clone() }, zone).array;
+    let walls = convert::to_text(&Column { ty: Type::Timestamp, array: column.array.clone() }, zone);
     walls.iter().map(|wall| Some(wall?.replacen(' ', "T", 1) + suffix)).collect()
 }
 
@@ -115,7 +115,7 @@ impl Cells {
             return "the value is null, and its field is not an `Option`".to_owned();
         }
         let one = Column { ty: self.source.ty, array: self.source.array.slice(row, 1) };
-        format!("{} does not fit its field: {problem}", quote(convert::to_text(&one, zone).array.value(0)))
+        format!("{} does not fit its field: {problem}", quote(convert::to_text(&one, zone).value(0)))
     }
 }
 

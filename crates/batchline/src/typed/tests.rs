@@ -37,7 +37,7 @@ fn texts(columns: &[(&str, &[&str])]) -> Rows {
 fn shown(rows: &Rows) -> Vec<String> {
     let show = |(field, array): (arrow_schema::FieldRef, ArrayRef)| {
         let ty = type_of(&field).unwrap();
-        let values = convert::to_text(&Column { ty, array }, &Zone::default()).array;
+        let values = convert::to_text(&Column { ty, array }, &Zone::default());
         format!(
             "{} {ty}: {}",
             field.name(),

@@ -10,19 +10,6 @@ use mongodb::{
 
 use crate::support::{Output, Site, csv, project_file};
 
-async fn site() -> Option<(Site, Database)> {
-    if Mongo::is_missing() {
-        return None;
-    }
-    let (site, mongo) = (Site::new().await, Mongo::shared());
-    let (url, name) = (mongo.url(), mongo.database());
-    site.write(
-        "batchline.yaml",
-        format!("resources:\n  archive:\n    mongodb: {{ url: '{url}', database: {name} }}\n"),
-    );
-    Some((site, mongo.connect(&name).await))
-}
-
 fn job(read: &str, write: &str, more: &str) -> String {
     format!(
         "job: load\nsteps:\n  - name: load\n    read: {{ {read} }}\n    write: {{ {write} }}\n    {more}\n"
@@ -45,7 +32,7 @@ async fn assert_numbers(database: &Database, last: i32) {
 
 #[tokio::test]
 async fn docstore_type_mapping() {
-    let Some((site, database)) = site().await else { return };
+    let Some((site, database)) = Site::with_mongo().await else { return };
     let case =
         |name| fs::read_to_string(project_file(&format!("cases/docstore-type-mapping/{name}"))).unwrap();
     site.write("in.csv", case("input.csv"));
@@ -73,7 +60,7 @@ async fn docstore_type_mapping() {
 #[tokio::test]
 async fn a_corrected_file_leaves_nothing_doubled_or_stale() {
     for (chunk, wrong) in [(100, 30), (10, 35)] {
-        let Some((site, database)) = site().await else { return };
+        let Some((site, database)) = Site::with_mongo().await else { return };
         database.create_collection("c").validator(doc! { "n": { "$ne": 0 } }).await.unwrap();
         let read = "csv: { path: in.csv, columns: { n: integer } }";
         site.write("job.yaml", job(read, "mongodb: { collection: c }", &format!("chunk: {chunk}")));
@@ -89,7 +76,7 @@ async fn a_corrected_file_leaves_nothing_doubled_or_stale() {
 #[tokio::test]
 async fn a_copy_between_collections_survives_a_kill() {
     for (moment, id) in [("before_commit:3", ""), ("before_commit:3", "_id: text,"), ("after_commit:3", "")] {
-        let Some((site, database)) = site().await else { return };
+        let Some((site, database)) = Site::with_mongo().await else { return };
         database.collection("orders").insert_many((1..=200).map(|n| doc! { "n": n })).await.unwrap();
         let read = format!("mongodb: {{ collection: orders, columns: {{ {id} n: integer }} }}");
         site.write("job.yaml", job(&read, "mongodb: { collection: c }", "chunk: 20"));
@@ -105,7 +92,7 @@ async fn a_copy_between_collections_survives_a_kill() {
 
 #[tokio::test]
 async fn the_gentle_example_archives_old_orders_under_limits() {
-    let Some((site, database)) = site().await else { return };
+    let Some((site, database)) = Site::with_mongo().await else { return };
     let example = |name| fs::read_to_string(project_file(&format!("examples/gentle/{name}"))).unwrap();
     site.sql(&example("shop.sql")).await;
     site.write("archive.yaml", example("archive.yaml"));

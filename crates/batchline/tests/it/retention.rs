@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, TryRecvError};
 
-use batchline_testkit::{Mongo, Process, Rabbit, eventually};
+use batchline_testkit::{Process, Rabbit, eventually};
 use mongodb::bson::{Document, doc};
 
 use crate::support::{Cluster, Site, csv};
@@ -215,20 +215,11 @@ async fn a_cluster_gives_up_on_a_pool_that_is_gone_and_retention_tries_again() {
 
 #[tokio::test]
 async fn abandon_leaves_only_the_fence_in_mongodb() {
-    if Mongo::is_missing() {
-        return;
-    }
-    let (site, mongo) = (Site::new().await, Mongo::shared());
-    let (url, name) = (mongo.url(), mongo.database());
-    site.write(
-        "batchline.yaml",
-        format!("resources: {{ archive: {{ mongodb: {{ url: '{url}', database: {name} }} }} }}"),
-    );
+    let Some((site, database)) = Site::with_mongo().await else { return };
     let step =
         "name: a, read: { range: { from: 1, to: 4 } }, write: { mongodb: { collection: c } }, chunk: 2";
     site.write("job.yaml", format!("job: load\nsteps: [{{ {step}, expect: ':a.written = 5' }}]"));
     site.cli("run job.yaml").await.exits(1).says("expected");
-    let database = mongo.connect(&name).await;
     let count = async |name| database.collection::<Document>(name).count_documents(doc! {}).await.unwrap();
     assert!(count("batchline_ledger").await > 1);
     site.cli("abandon 1").await.exits(0);

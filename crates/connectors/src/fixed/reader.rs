@@ -155,7 +155,7 @@ impl Fixed {
             if let Some((_, reason)) = converted.misfits.first() {
                 return Err(misfit(format!("column {name}: {reason}")));
             }
-            let texts = convert::to_text(&Column { ty, array: converted.array }, head.zone).array;
+            let texts = convert::to_text(&Column { ty, array: converted.array }, head.zone);
             let value = texts
                 .iter()
                 .flatten()

@@ -41,10 +41,7 @@ impl RowRoute {
         let mut used: IndexMap<String, (Type, StringArray)> = IndexMap::new();
         for (field, array) in rows.columns().filter(|(it, _)| self.0.names().any(|name| name == it.name())) {
             let ty = type_of(&field)?;
-            used.insert(
-                field.name().clone(),
-                (ty, convert::to_text(&Column { ty, array }, &scope.zone).array),
-            );
+            used.insert(field.name().clone(), (ty, convert::to_text(&Column { ty, array }, &scope.zone)));
         }
         let address = |row| {
             let value = |name: &str| {

@@ -82,7 +82,7 @@ impl Encoder {
             let mut lead = String::from(if index == 0 { "" } else { "," });
             write_string(&mut lead, &name);
             lead.push(':');
-            let texts = convert::to_text(&Column { ty, array }, zone).array;
+            let texts = convert::to_text(&Column { ty, array }, zone);
             let form = if is_json { Form::Json } else { Form::of(ty) };
             Ok(Member { name, lead, form, is_sparse: field.metadata().contains_key(SPARSE_KEY), texts })
         });

@@ -32,7 +32,7 @@ pub fn hand_on(set: &Columns, texts: Vec<Option<String>>, zone: &Zone) -> Result
     }
     let totals = typed.rows.columns().map(|(field, array)| {
         let (name, ty) = (field.name(), type_of(&field)?);
-        let texts = convert::to_text(&Column { ty, array }, zone).array;
+        let texts = convert::to_text(&Column { ty, array }, zone);
         let value = match texts.iter().next().flatten() {
             None => Value::null(ty),
             Some(text) if text.len() > VALUE_BYTES_MAX => {

@@ -106,7 +106,7 @@ impl Layout for Csv {
         let (mut columns, mut head) = (Vec::new(), String::new());
         for (field, array) in rows.columns() {
             let ty = type_of(&field)?;
-            let array = convert::to_text(&Column { ty, array }, &cx.scope.zone).array;
+            let array = convert::to_text(&Column { ty, array }, &cx.scope.zone);
             let is_plain = !self.cells.spreadsheet && !self.cells.holds_special(array.value_data());
             if !columns.is_empty() {
                 head.push(self.cells.delimiter.into());

@@ -80,14 +80,14 @@ fn values_of(field: &Field, rows: &Rows, scope: &Scope) -> Result<Option<Values>
             .advise(suggest(name, schema.fields().iter().map(|it| it.name())))
     })?;
     let (own, zone) = (type_of(source)?, &scope.zone);
-    let texts = convert::to_text(&Column { ty: own, array: rows.batch.column(index).clone() }, zone).array;
+    let texts = convert::to_text(&Column { ty: own, array: rows.batch.column(index).clone() }, zone);
     let ty = field.ty.unwrap_or(if is_coded(field) { Type::Numeric } else { own });
     if ty == own {
         return Ok(Some(Values { ty, texts, misfits: Vec::new() }));
     }
     let spelling = (own == Type::Text).then(|| spelling_of(source));
     let convert::Converted { array, misfits } = convert::from_text(&texts, ty, zone, spelling.as_ref());
-    Ok(Some(Values { ty, texts: convert::to_text(&Column { ty, array }, zone).array, misfits }))
+    Ok(Some(Values { ty, texts: convert::to_text(&Column { ty, array }, zone), misfits }))
 }
 
 /// A number as digits that fill the field, with no point and perhaps with its sign in the last.

@@ -75,7 +75,7 @@ impl Tree {
                     leaf => (leaf, Some(leaf.ty()).filter(|_| leaf != Leaf::Json)),
                 };
                 let Converted { array, misfits } = leaf.convert(array);
-                let texts = convert::to_text(&Column { ty: leaf.ty(), array }, &Zone::default()).array;
+                let texts = convert::to_text(&Column { ty: leaf.ty(), array }, &Zone::default());
                 Shape::Leaf { ty, texts, misfits }
             }
         };

@@ -247,7 +247,7 @@ impl Source for Parquet {
             };
             let spelling =
                 (stored == Type::Text).then(|| Spelling { column: name.clone(), ..Spelling::default() });
-            let texts = convert::to_text(&Column { ty: stored, array }, zone).array;
+            let texts = convert::to_text(&Column { ty: stored, array }, zone);
             let converted = convert::from_text(&texts, ty, zone, spelling.as_ref());
             let misfits = converted.misfits.into_iter();
             bad.extend(

@@ -108,7 +108,7 @@ fn unfit(rows: &Rows, name: &str, ty: Type, array: &ArrayRef) -> Vec<BadRow> {
         _ => Vec::new(),
     };
     let bad = found.into_iter().map(|at| {
-        let text = convert::to_text(&Column { ty, array: array.slice(at, 1) }, &Zone::default()).array;
+        let text = convert::to_text(&Column { ty, array: array.slice(at, 1) }, &Zone::default());
         let advice = "filter it out, or cast the column to text";
         rows.bad_row(at, format!("column {name}: a Parquet {ty} cannot be {}; {advice}", text.value(0)))
     });
@@ -118,9 +118,9 @@ fn unfit(rows: &Rows, name: &str, ty: Type, array: &ArrayRef) -> Vec<BadRow> {
 /// The same values in another type, if none of them changes.
 fn recast(name: &str, column: Column, ty: Type) -> Result<(FieldRef, ArrayRef)> {
     let (field, zone) = (Arc::new(Column::field(name, ty)), Zone::default());
-    let texts = convert::to_text(&column, &zone).array;
+    let texts = convert::to_text(&column, &zone);
     let array = convert::from_text(&texts, ty, &zone, None).array;
-    if convert::to_text(&Column { ty, array: array.clone() }, &zone).array != texts {
+    if convert::to_text(&Column { ty, array: array.clone() }, &zone) != texts {
         let message = format!("column `{name}` is {ty} in some rows and {} in others", column.ty);
         return Err(Failure::fatal(message).advise("give it one type, and do the step afresh with `--from`"));
     }

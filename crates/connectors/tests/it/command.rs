@@ -55,7 +55,7 @@ fn cx() -> Cx {
 
 fn column(rows: &Rows, name: &str) -> Vec<String> {
     let (field, array) = rows.columns().find(|(field, _)| field.name() == name).unwrap();
-    let texts = convert::to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default()).array;
+    let texts = convert::to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default());
     texts.iter().map(|text| text.unwrap_or("null").to_owned()).collect()
 }
 

@@ -66,7 +66,7 @@ fn from_text(call: &mut Call) -> Result<ArrayRef> {
 
 fn to_text(call: &mut Call) -> Result<ArrayRef> {
     let column = Column { ty: call.args[0].ty.stored(), array: call.args[0].array.clone() };
-    Ok(Arc::new(convert::to_text(&column, &call.scope.zone).array))
+    Ok(Arc::new(convert::to_text(&column, &call.scope.zone)))
 }
 
 pub fn round_to_integer(value: f64) -> Answer<i64> {

@@ -117,7 +117,7 @@ impl Trial {
             return None;
         }
         let texts = convert::to_text(&result, &self.cx.scope.zone);
-        for (index, (text, id)) in texts.array.iter().zip(ours.rows.origin.values()).enumerate() {
+        for (index, (text, id)) in texts.iter().zip(ours.rows.origin.values()).enumerate() {
             let (text, their_text) =
                 (text.map_or("null".to_owned(), |text| format!("={text}")), &theirs[*id as usize]);
             if text == *their_text {

@@ -51,7 +51,7 @@ pub fn column(rows: &Rows, name: &str) -> Column {
 }
 
 pub fn texts(rows: &Rows, name: &str) -> Vec<String> {
-    let texts = convert::to_text(&column(rows, name), &Zone::default()).array;
+    let texts = convert::to_text(&column(rows, name), &Zone::default());
     texts.iter().map(|text| text.unwrap_or("NULL").to_owned()).collect()
 }
 

@@ -83,7 +83,7 @@ impl View {
             rows.origin.values().iter().map(|&it| Row { number: number(it), values: IndexMap::new() }),
         );
         for (field, array) in rows.columns() {
-            let texts = convert::to_text(&Column { ty: type_of(&field)?, array }, &cx.scope.zone).array;
+            let texts = convert::to_text(&Column { ty: type_of(&field)?, array }, &cx.scope.zone);
             for (row, text) in self.rows[first..].iter_mut().zip(&texts) {
                 row.values.insert(field.name().clone(), text.map(str::to_owned));
             }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use batchline_testkit::{Mongo, Process};
+use batchline_testkit::Process;
 use flate2::{Compression, write::GzEncoder};
 use mongodb::bson::doc;
 
@@ -161,16 +161,8 @@ async fn the_draft_finds_its_file_from_another_folder_or_through_a_resource() {
 
 #[tokio::test]
 async fn a_collection_is_loaded_whole() {
-    if Mongo::is_missing() {
-        return;
-    }
-    let (site, mongo) = (Site::new().await, Mongo::shared());
-    let (url, name) = (mongo.url(), mongo.database());
-    site.write(
-        "batchline.yaml",
-        format!("resources: {{ a: {{ mongodb: {{ url: '{url}', database: {name} }} }} }}"),
-    );
-    let orders = mongo.connect(&name).await.collection("orders");
+    let Some((site, database)) = Site::with_mongo().await else { return };
+    let orders = database.collection("orders");
     orders.insert_one(doc! { "_id": "a", "address": { "city": "Oslo" } }).await.unwrap();
     draft_and_run(&site, "--from-collection orders --table t --create").await;
     assert_eq!(site.row("SELECT id, document #>> '{address,city}' FROM t").await, "\"a\"|Oslo");

@@ -1,9 +1,4 @@
-use std::{
-    collections::BTreeSet,
-    fs,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, fs, process::Command};
 
 use batchline_testkit::{Process, free_port};
 
@@ -99,30 +94,6 @@ async fn the_metrics_are_right_and_are_those_that_the_manual_and_the_alerts_name
         Command::new("sh").args(["-c", "promtool check metrics <scraped.txt"]).current_dir(site.path("")),
     )
     .await;
-}
-
-#[tokio::test]
-#[ignore = "stores 100,000 executions"]
-async fn a_scrape_is_quick_with_a_long_history() {
-    let site = Site::new().await;
-    let cluster = Cluster::start(&site).await;
-    site.sql(
-        "SET search_path = batchline; INSERT INTO definitions VALUES ('', '');
-        INSERT INTO instances (job, identity, serial, now_micros, inherited, outputs, completed_at)
-            SELECT 'job' || n / 500, '', n, 0, '{}', '{}', now() FROM generate_series(0, 99999) n;
-        INSERT INTO executions (instance, request, job, definition, file, given, params, scope, status, ended_at)
-            SELECT id, gen_random_uuid(), job, '', '', '{}', '{}', 0, 'completed', now() FROM instances;
-        ANALYZE instances, executions",
-    )
-    .await;
-    let mut best = Duration::MAX;
-    for _ in 0..5 {
-        let began = Instant::now();
-        assert_eq!(scrape(&cluster.http).await.matches("success_timestamp_seconds{").count(), 200);
-        best = best.min(began.elapsed());
-    }
-    println!("a scrape takes {best:?}");
-    assert!(best < Duration::from_millis(200), "{best:?}");
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 use std::{fs, path::PathBuf, process::Command};
 
-use batchline_testkit::{DEADLINE, Postgres, Process, eventually};
+use batchline_testkit::{DEADLINE, Mongo, Postgres, Process, eventually};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tempfile::TempDir;
@@ -18,6 +18,20 @@ impl Site {
 
     pub async fn on(postgres: &Postgres) -> Site {
         Site { folder: TempDir::new().unwrap(), url: postgres.database().await }
+    }
+
+    /// With a MongoDB database as the resource `archive`. `None` where there is no MongoDB.
+    pub async fn with_mongo() -> Option<(Site, mongodb::Database)> {
+        if Mongo::is_missing() {
+            return None;
+        }
+        let (site, mongo) = (Site::new().await, Mongo::shared());
+        let (url, name) = (mongo.url(), mongo.database());
+        site.write(
+            "batchline.yaml",
+            format!("resources:\n  archive:\n    mongodb: {{ url: '{url}', database: {name} }}\n"),
+        );
+        Some((site, mongo.connect(&name).await))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

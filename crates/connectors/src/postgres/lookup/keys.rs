@@ -65,7 +65,7 @@ impl Keys {
                 true => theirs.sql_type.clone(),
                 false => unrounded(ours.ty).to_string(),
             };
-            parts.push(Part { name: theirs.name.clone(), sql_type, texts: to_text(&ours, zone).array });
+            parts.push(Part { name: theirs.name.clone(), sql_type, texts: to_text(&ours, zone) });
         }
         let (distinct, of_rows) = number(&parts, rows.len());
         Ok((Keys { parts, distinct, of_rows }, bad))

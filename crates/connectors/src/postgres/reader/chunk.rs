@@ -15,7 +15,7 @@ use super::{
 };
 
 fn texts(column: &Column) -> StringArray {
-    to_text(column, &Zone::default()).array
+    to_text(column, &Zone::default())
 }
 
 /// Names one row by the columns with these indexes.

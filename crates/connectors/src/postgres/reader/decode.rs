@@ -151,7 +151,7 @@ impl<'a> Fields<'a> {
         if nans.is_empty() {
             return decimals;
         }
-        let texts = to_text(&decimals, &Zone::default()).array;
+        let texts = to_text(&decimals, &Zone::default());
         let mended = texts
             .iter()
             .enumerate()

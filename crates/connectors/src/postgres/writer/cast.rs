@@ -55,9 +55,7 @@ impl Cells {
     }
 
     fn print(&mut self, zone: &Zone) {
-        let Converted { array, misfits } = to_text(&self.column, zone);
-        self.misfits.extend(misfits);
-        self.column = Column { ty: Type::Text, array: Arc::new(array) };
+        self.column = Column { ty: Type::Text, array: Arc::new(to_text(&self.column, zone)) };
     }
 
     fn parse(&mut self, ty: Type, zone: &Zone, spelling: Option<&Spelling>) {
@@ -195,7 +193,7 @@ impl Cells {
         for (row, value) in decimals.values().iter().enumerate() {
             if value.unsigned_abs() >= bound && decimals.is_valid(row) {
                 let one = Column { ty: self.column.ty, array: self.column.array.slice(row, 1) };
-                let text = quote(to_text(&one, zone).array.value(0));
+                let text = quote(to_text(&one, zone).value(0));
                 self.misfits.push((row, out_of_range(text, Type::Decimal { precision, scale })));
             }
         }
@@ -233,19 +231,18 @@ impl Cells {
 
     pub fn text(&self, row: usize) -> Option<String> {
         let one = Column { ty: self.column.ty, array: self.column.array.slice(row, 1) };
-        let printed = || to_text(&one, &Zone::default()).array.iter().flatten().next().map(str::to_owned);
+        let printed = || to_text(&one, &Zone::default()).iter().flatten().next().map(str::to_owned);
         self.literals.get(&row).cloned().or_else(printed)
     }
 
     /// The text that the server reads as the same values.
-    pub fn texts(&self) -> Converted<StringArray> {
-        let mut texts = to_text(&self.column, &Zone::default());
-        if !self.literals.is_empty() {
-            let rows = texts.array.iter().enumerate();
-            texts.array =
-                rows.map(|(row, text)| self.literals.get(&row).map(String::as_str).or(text)).collect();
+    pub fn texts(&self) -> StringArray {
+        let texts = to_text(&self.column, &Zone::default());
+        if self.literals.is_empty() {
+            return texts;
         }
-        texts
+        let rows = texts.iter().enumerate();
+        rows.map(|(row, text)| self.literals.get(&row).map(String::as_str).or(text)).collect()
     }
 }
 

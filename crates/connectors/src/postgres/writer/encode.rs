@@ -159,8 +159,8 @@ impl<'a> Encoder<'a> {
 }
 
 impl<'a> SqlArray<'a> {
-    /// `None` if its type or some value has no binary form here.
-    pub fn binary(cells: &'a Cells) -> Option<SqlArray<'a>> {
+    /// In text, if its type or some value has no binary form here.
+    pub fn of(cells: &'a Cells) -> SqlArray<'a> {
         let oids = match (cells.column.ty, cells.form) {
             (Type::Text, Form::Jsonb) => (3802, 3807),
             (Type::Text, Form::Uuid) => (2950, 2951),
@@ -177,7 +177,8 @@ impl<'a> SqlArray<'a> {
             (Type::Timestamp, _) => (1114, 1115),
             (Type::Timestamptz, _) => (1184, 1185),
         };
-        Some(SqlArray::Binary(binary_column(cells)?, oids))
+        binary_column(cells)
+            .map_or_else(|| SqlArray::Text(cells.texts()), |column| SqlArray::Binary(column, oids))
     }
 
     pub fn encode(&self, rows: &[u32]) -> Datum {

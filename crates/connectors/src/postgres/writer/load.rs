@@ -87,11 +87,7 @@ pub async fn load(
     let cells = convert(cx, table, plan, rows, &mut faults);
     let mut sound = (0..rows.len() as u32).collect();
     faults.strike_from(&mut sound);
-    let sender = Sender::new((table, plan), &cells, &sound, |at| {
-        let texts = cells[at].texts();
-        blame(&mut faults, &plan.columns[at].shown, texts.misfits);
-        texts.array
-    });
+    let sender = Sender::new((table, plan), &cells, &sound);
     let refused_by_us = faults.found.len();
     let mut load =
         Load { session, table, plan, cells: &cells, sender, faults, suspects, stale: false, live_pieces: 0 };
@@ -110,20 +106,16 @@ pub async fn rehearse(
     none: &Rows,
 ) -> Result<()> {
     let cells = convert(cx, table, plan, none, &mut Faults { found: BTreeMap::new(), tolerated: 0 });
-    Sender::new((table, plan), &cells, &[], |at| cells[at].texts().array).rehearse(session).await
-}
-
-fn blame(faults: &mut Faults, column: &str, misfits: Vec<(usize, String)>) {
-    misfits
-        .into_iter()
-        .for_each(|(row, reason)| faults.add(row as u32, format!("column {column}: {reason}")));
+    Sender::new((table, plan), &cells, &[]).rehearse(session).await
 }
 
 fn convert(cx: &Cx, table: &Table, plan: &Plan, rows: &Rows, faults: &mut Faults) -> Vec<Cells> {
     let columns = plan.columns.iter().map(|mapping| {
         let mut cells = Cells::convert(mapping, rows.batch.column(mapping.source), &cx.scope.zone);
         let name = &mapping.shown;
-        blame(faults, name, std::mem::take(&mut cells.misfits));
+        for (row, reason) in std::mem::take(&mut cells.misfits) {
+            faults.add(row as u32, format!("column {name}: {reason}"));
+        }
         let array = &cells.column.array;
         if mapping.target.not_null && !table.mending_trigger && array.null_count() > 0 {
             for row in (0..array.len()).filter(|row| array.is_null(*row) && !cells.literals.contains_key(row))

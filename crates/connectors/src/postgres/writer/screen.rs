@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow_array::{Array, StringArray};
+use arrow_array::Array;
 use batchline_api::quote;
-use sqlx::{Arguments, Row, postgres::PgArguments};
+use sqlx::Row;
 
 use super::{
     cast::Cells,
+    encode::SqlArray,
     options::Verb,
     plan::Plan,
     table::{Table, UniqueKey},
 };
-use crate::postgres::{error::tidy, session::Session, syntax::identifier};
+use crate::postgres::{error::tidy, session::Session, syntax::identifier, tasklet::datum};
 
 /// The kinds of constraint that rows have been seen to break. Only these are worth asking about.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -41,8 +42,7 @@ struct Rule {
 }
 
 pub struct Screen {
-    sql: String,
-    rules: Vec<Rule>,
+    query: Query,
     /// The columns that the query takes, by position in the plan.
     inputs: BTreeSet<usize>,
 }
@@ -153,11 +153,7 @@ impl Screen {
             );
         }
         let inputs: BTreeSet<_> = query.rules.iter().flat_map(|rule| rule.columns.iter().copied()).collect();
-        (!inputs.is_empty()).then(|| Screen {
-            sql: assemble(&query, plan, &inputs),
-            rules: query.rules,
-            inputs,
-        })
+        (!inputs.is_empty()).then_some(Screen { query, inputs })
     }
 
     /// `rows` are in ascending order, and so are the verdicts.
@@ -168,27 +164,23 @@ impl Screen {
         cells: &[Cells],
         rows: &[u32],
     ) -> sqlx::Result<Verdicts> {
-        let texts: BTreeMap<_, StringArray> =
-            self.inputs.iter().map(|&at| (at, cells[at].texts().array)).collect();
+        let arrays: Vec<_> = self.inputs.iter().map(|&at| SqlArray::of(&cells[at]).encode(rows)).collect();
+        let sql = assemble(&self.query, plan, &self.inputs, rows.len());
+        let mut answers: Vec<(i32, Option<i32>)> = Vec::new();
+        for answer in session.query(&sql, datum::arguments(&arrays)?).await? {
+            let (numbers, broken): (Vec<i32>, Vec<Option<i32>>) = (answer.try_get(0)?, answer.try_get(1)?);
+            answers.extend(numbers.into_iter().zip(broken));
+        }
+        answers.sort_unstable();
+        let texts: BTreeMap<_, _> = self.inputs.iter().map(|&at| (at, cells[at].texts())).collect();
         let text = |column: usize, row: u32| {
             let texts = &texts[&column];
             texts.is_valid(row as usize).then(|| texts.value(row as usize))
         };
-        let mut arguments = PgArguments::default();
-        for &column in &self.inputs {
-            let values: Vec<_> = rows.iter().map(|&row| text(column, row)).collect();
-            arguments.add(values).map_err(sqlx::Error::Encode)?;
-        }
-        let mut answers: Vec<(i64, Option<i32>)> = Vec::new();
-        for answer in session.query(&self.sql, arguments).await? {
-            let (numbers, broken): (Vec<i64>, Vec<Option<i32>>) = (answer.try_get(0)?, answer.try_get(1)?);
-            answers.extend(numbers.into_iter().zip(broken));
-        }
-        answers.sort_unstable();
         let (mut verdicts, mut values) = (Verdicts::default(), String::new());
         for (number, broken) in answers {
             let row = rows[number as usize - 1];
-            let Some(rule) = broken.map(|rule| &self.rules[rule as usize]) else {
+            let Some(rule) = broken.map(|rule| &self.query.rules[rule as usize]) else {
                 verdicts.repeats.push(row);
                 continue;
             };
@@ -204,13 +196,12 @@ impl Screen {
     }
 }
 
-fn assemble(query: &Query, plan: &Plan, inputs: &BTreeSet<usize>) -> String {
+fn assemble(query: &Query, plan: &Plan, inputs: &BTreeSet<usize>, rows: usize) -> String {
     let list = |item: &dyn Fn(usize, &super::table::Attribute) -> String| {
         let items = inputs.iter().enumerate().map(|(index, &at)| item(index + 1, &plan.columns[at].target));
         items.collect::<Vec<_>>().join(", ")
     };
-    let arrays = list(&|number, _| format!("unnest(${number}::text[])"));
-    let names = list(&|_, column| identifier(&column.name));
+    let arrays = list(&|number, column| format!("unnest(${number}) AS {}", identifier(&column.name)));
     let typed = list(&|_, column| {
         let collate = column.collation.as_ref().map(|name| format!("COLLATE {name}")).unwrap_or_default();
         format!("{0}::{1} {collate} AS {0}", identifier(&column.name), column.declared)
@@ -221,7 +212,7 @@ fn assemble(query: &Query, plan: &Plan, inputs: &BTreeSet<usize>) -> String {
              SELECT batchline_row, CASE {broken} END AS broken, {repeats} AS repeats FROM (
                  SELECT * {computed} FROM (
                      SELECT batchline_row, {typed}
-                     FROM ROWS FROM ({arrays}) WITH ORDINALITY AS given({names}, batchline_row)
+                     FROM (SELECT {arrays}, generate_series(1, {rows}) AS batchline_row) AS given
                  ) AS typed
              ) AS keyed OFFSET 0
          ) AS judged WHERE broken IS NOT NULL OR repeats HAVING count(*) > 0",

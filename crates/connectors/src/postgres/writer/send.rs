@@ -37,21 +37,13 @@ pub fn can_copy(table: &Table, plan: &Plan) -> bool {
 }
 
 impl<'a> Sender<'a> {
-    /// Only `rows` will be sent. `print` gives the texts of the column at a position, if it has no binary form.
-    pub fn new(
-        (table, plan): (&'a Table, &'a Plan),
-        cells: &'a [Cells],
-        rows: &[u32],
-        mut print: impl FnMut(usize) -> arrow_array::StringArray,
-    ) -> Sender<'a> {
+    /// Only `rows` will be sent.
+    pub fn new((table, plan): (&'a Table, &'a Plan), cells: &'a [Cells], rows: &[u32]) -> Sender<'a> {
         let wire = if can_copy(table, plan) {
-            Wire::Copy(
-                Encoder::binary(cells)
-                    .unwrap_or_else(|| Encoder::Text((0..cells.len()).map(print).collect())),
-            )
+            let as_text = || Encoder::Text(cells.iter().map(Cells::texts).collect());
+            Wire::Copy(Encoder::binary(cells).unwrap_or_else(as_text))
         } else {
-            let array = |(at, cells)| SqlArray::binary(cells).unwrap_or_else(|| SqlArray::Text(print(at)));
-            Wire::Arrays(cells.iter().enumerate().map(array).collect(), Keys::of(table, plan, cells, rows))
+            Wire::Arrays(cells.iter().map(SqlArray::of).collect(), Keys::of(table, plan, cells, rows))
         };
         Sender { table, plan, wire }
     }

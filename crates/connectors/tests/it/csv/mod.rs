@@ -120,7 +120,7 @@ impl Reader {
 
 fn texts(rows: &Rows) -> Vec<Row> {
     let text = |(field, array): (arrow_schema::FieldRef, _)| {
-        convert::to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default()).array
+        convert::to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default())
     };
     let columns: Vec<_> = rows.columns().map(text).collect();
     let mut columns: Vec<_> = columns.iter().map(|column| column.iter()).collect();

@@ -11,7 +11,7 @@ use super::{assert_mentions, load, rows};
 fn read(spelling: &Spelling, ty: &str, text: &str) -> Result<String, String> {
     let (ty, zone): (Type, _) = (ty.parse().unwrap(), Zone::try_from("Asia/Seoul".to_owned()).unwrap());
     let mut converted = convert::from_text(&StringArray::from(vec![text]), ty, &zone, Some(spelling));
-    let printed = convert::to_text(&Column { ty, array: converted.array }, &zone).array;
+    let printed = convert::to_text(&Column { ty, array: converted.array }, &zone);
     let value = printed.iter().flatten().next().unwrap_or("null").to_owned();
     converted.misfits.pop().map_or(Ok(value), |(_, reason)| Err(reason))
 }

@@ -41,7 +41,7 @@ async fn read_all(docs: &Docs, options: &str, cx: &Cx) -> Read {
 
 fn lines(rows: &Rows) -> Vec<String> {
     let texts = |(field, array): (arrow_schema::FieldRef, _)| {
-        to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default()).array
+        to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default())
     };
     let columns: Vec<_> = rows.columns().map(texts).collect();
     let cells = |row| columns.iter().map(move |it| if it.is_null(row) { "~" } else { it.value(row) });

@@ -34,7 +34,7 @@ fn texts(rows: &Rows) -> Vec<Row> {
         .map(|(field, array)| {
             convert::to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default())
         })
-        .map(|column| column.array.iter().map(|text| text.map(String::from)).collect::<Row>())
+        .map(|column| column.iter().map(|text| text.map(String::from)).collect::<Row>())
         .collect();
     (0..rows.len()).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect()
 }

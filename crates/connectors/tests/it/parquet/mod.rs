@@ -43,7 +43,6 @@ struct Loaded {
 fn lines(batch: &RecordBatch) -> Vec<String> {
     let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, array)| {
         convert::to_text(&Column { ty: type_of(field).unwrap(), array: array.clone() }, &Zone::default())
-            .array
     });
     let columns: Vec<_> = columns.collect();
     let mut columns: Vec<_> = columns.iter().map(|column| column.iter()).collect();

@@ -79,9 +79,7 @@ impl Split {
 /// Each row's values between bars, with `~` for null.
 pub fn lines(rows: &Rows) -> Vec<String> {
     let texts: Vec<_> = (rows.columns())
-        .map(|(field, array)| {
-            to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default()).array
-        })
+        .map(|(field, array)| to_text(&Column { ty: type_of(&field).unwrap(), array }, &Zone::default()))
         .collect();
     let columns: Vec<Vec<_>> =
         texts.iter().map(|it| it.iter().map(|text| text.unwrap_or("~")).collect()).collect();
