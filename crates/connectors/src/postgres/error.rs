@@ -5,6 +5,9 @@ use sqlx::postgres::PgDatabaseError;
 
 pub const USE_A_PRIMARY: &str = "point the resource at a primary server that accepts writes";
 const PART_CHARS_MAX: usize = 400;
+/// The server's source files for types that report a malformed value as they would malformed SQL, or a bug.
+const VALUE_PARSERS: [&str; 6] =
+    ["tsvector_parser", "tsquery", "jsonpath", "ltree_io", "ltxtquery_io", "hstore_io"];
 
 pub fn from_server(error: &sqlx::Error) -> Option<&PgDatabaseError> {
     error.as_database_error()?.try_downcast_ref()
@@ -18,10 +21,15 @@ pub fn kind(error: &sqlx::Error) -> Kind {
     match (from_server(error), error) {
         // A policy that refuses a row uses the code for a missing privilege.
         (Some(error), _) if error.routine() == Some("ExecWithCheckOptions") => Kind::Row,
+        (Some(error), _) if matches!(error.code(), "42601" | "XX000") && is_of_a_value(error) => Kind::Row,
         (Some(error), _) => kind_of_code(error.code(), error.routine() == Some("exec_stmt_raise")),
         (None, sqlx::Error::Io(_) | sqlx::Error::Protocol(_)) => Kind::Transient,
         (None, _) => Kind::Fatal,
     }
+}
+
+fn is_of_a_value(error: &PgDatabaseError) -> bool {
+    error.file().is_some_and(|file| VALUE_PARSERS.iter().any(|name| file.starts_with(name)))
 }
 
 fn kind_of_code(code: &str, raised: bool) -> Kind {
@@ -29,7 +37,7 @@ fn kind_of_code(code: &str, raised: bool) -> Kind {
         ("08" | "40" | "53" | "57", _) | (_, "55P03" | "55006" | "25P03" | "25P04") => Kind::Transient,
         // A malformed COPY stream is no row's fault.
         (_, "22P03" | "22P04") => Kind::Fatal,
-        ("21" | "22" | "23" | "44" | "P0", _) | (_, "54000") => Kind::Row,
+        ("21" | "22" | "23" | "44" | "P0", _) | (_, "54000" | "54001") => Kind::Row,
         ("42", _) => Kind::Fatal,
         // A trigger may raise any code that it likes.
         _ if raised => Kind::Row,

@@ -1,6 +1,7 @@
 //! Postgres as a resource, a reader, a writer, the `lookup` processor and the `sql` tasklet.
 
 mod database;
+mod datum;
 mod error;
 mod ledger;
 mod lookup;

@@ -2,10 +2,19 @@
 
 use std::ops::Range;
 
-use batchline_api::{Failure, Located};
+use batchline_api::{Failure, Located, Type};
 
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// The type to which a value can be cast with no digit lost. A sum may have outgrown what it adds up.
+pub fn unrounded(ty: Type) -> Type {
+    if matches!(ty, Type::Decimal { .. }) { Type::Numeric } else { ty }
 }
 
 /// Means the same whatever `standard_conforming_strings` says.
@@ -127,7 +136,7 @@ fn comment_length(bytes: &[u8]) -> Option<usize> {
 }
 
 /// Reads `table` or `schema.table` as SQL would, and quotes each part.
-pub fn table_name(text: &str) -> Option<String> {
+fn table_name(text: &str) -> Option<String> {
     let part =
         |token: &Token| token.name().filter(|name| !name.is_empty() && !name.contains('\0')).map(identifier);
     match tokens(text).ok()?.as_slice() {

@@ -117,12 +117,12 @@ impl Trial {
             return None;
         }
         let texts = convert::to_text(&result, &self.cx.scope.zone);
-        for (index, (text, id)) in texts.iter().zip(ours.rows.origin.values()).enumerate() {
+        for (text, id) in texts.iter().zip(ours.rows.origin.values()) {
             let (text, their_text) =
                 (text.map_or("null".to_owned(), |text| format!("={text}")), &theirs[*id as usize]);
             if text == *their_text {
                 share.ours += usize::from(text != "null");
-            } else if !texts.misfits.iter().any(|(misfit, _)| *misfit == index) {
+            } else {
                 let row = input.slice(*id as usize - 1, 1);
                 let row: Vec<_> = names(&row).iter().map(|name| support::texts(&row, name)).collect();
                 let zone = self.cx.scope.zone.name();

@@ -11,9 +11,10 @@ use batchline_api::{
 
 use crate::postgres::{
     reader::{
-        columns::{Selected, Wire, locate, unrounded},
+        columns::{Selected, Wire, locate},
         describe_key,
     },
+    syntax::unrounded,
     writer::literal::parse_uuid,
 };
 

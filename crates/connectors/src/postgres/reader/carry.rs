@@ -13,6 +13,8 @@ use super::{
 use crate::postgres::{session::Session, watch::Watch, writer::encode::BINARY_HEADER};
 
 const CARRIED_BYTES_MAX: usize = 8 << 20;
+/// The watch cannot see bytes arrive, so it starts afresh after this many.
+const WATCHED_BYTES: usize = 256 << 10;
 const TRAILER: &[u8] = &[0xff, 0xff];
 
 /// A COPY in progress. The server sends each row as a message of its own.
@@ -31,24 +33,24 @@ impl<'a> Outflow<'a> {
     /// The next rows as COPY gives them, and their count, until either limit is reached.
     async fn take(&mut self, rows_max: usize, bytes_max: usize) -> sqlx::Result<(Vec<u8>, u64)> {
         let Outflow { messages, watch, ended } = self;
-        let taking = async {
-            let (mut tuples, mut rows) = (Vec::new(), 0);
-            while rows < rows_max && tuples.len() < bytes_max && !*ended {
-                match messages.try_next().await? {
-                    Some(message) => {
-                        // No row begins so, since it would have 20,551 columns.
-                        let tuple = message.strip_prefix(BINARY_HEADER).unwrap_or(&message);
-                        if tuple != TRAILER {
-                            tuples.extend_from_slice(tuple);
-                            rows += 1;
-                        }
+        let (mut tuples, mut rows) = (Vec::new(), 0);
+        while rows < rows_max && tuples.len() < bytes_max && !*ended {
+            let bytes_max = bytes_max.min(tuples.len() + WATCHED_BYTES);
+            let taking = async {
+                while rows < rows_max && tuples.len() < bytes_max {
+                    let Some(message) = messages.try_next().await? else { return Ok(true) };
+                    // No row begins so, since it would have 20,551 columns.
+                    let tuple = message.strip_prefix(BINARY_HEADER).unwrap_or(&message);
+                    if tuple != TRAILER {
+                        tuples.extend_from_slice(tuple);
+                        rows += 1;
                     }
-                    None => *ended = true,
                 }
-            }
-            Ok((tuples, rows as u64))
-        };
-        watch.over(taking).await
+                Ok(false)
+            };
+            *ended = watch.over(taking).await?;
+        }
+        Ok((tuples, rows as u64))
     }
 }
 

@@ -14,7 +14,7 @@ use sqlx::{
 use super::failure;
 use crate::postgres::{
     session::Session,
-    syntax::identifier,
+    syntax::{identifier, list},
     writer::{form::Form, plan::find, table::missing},
 };
 
@@ -84,11 +84,6 @@ pub fn refuse_repeats<'a>(names: impl IntoIterator<Item = &'a String>, advice: &
     })
 }
 
-/// The type to which a value can be cast with no digit lost.
-pub fn unrounded(ty: Type) -> Type {
-    if matches!(ty, Type::Decimal { .. }) { Type::Numeric } else { ty }
-}
-
 /// How a column's values arrive.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -129,7 +124,7 @@ pub fn probe(items: &str, from: &str) -> String {
 }
 
 pub fn quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    names.into_iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ")
+    list(names.into_iter().map(|name| identifier(name)))
 }
 
 fn type_oid(column: &PgColumn) -> Oid {
@@ -167,12 +162,14 @@ pub async fn describe(session: &mut Session, names: &[String], from: &str) -> Re
 pub fn check_types(columns: &[Selected], probed: &[PgRow]) -> Result<()> {
     let mut pairs = columns.iter().zip(probed.iter().flat_map(|row| row.columns()));
     match pairs.find(|(column, now)| column.wire != Wire::Printed && column.oid != type_oid(now).0) {
-        Some((Selected { name, sql_type, .. }, _)) => Err(Failure::fatal(format!(
-            "column `{name}` was {sql_type} when the step began, and is no longer"
-        ))
-        .advise("change it back, or do the step afresh with `restart --from`")),
+        Some((column, _)) => Err(changed_type(&column.name, &column.sql_type)),
         None => Ok(()),
     }
+}
+
+pub fn changed_type(name: &str, was: impl std::fmt::Display) -> Failure {
+    Failure::fatal(format!("column `{name}` was {was} when the step began, and is no longer"))
+        .advise("change it back, or do the step afresh with `restart --from`")
 }
 
 /// The type's own output, which a cast to text is not for `char(n)` or `inet`. `IS NULL` would be true of a

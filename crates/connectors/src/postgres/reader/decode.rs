@@ -17,7 +17,7 @@ use batchline_api::{
 };
 use uuid::{Uuid, fmt::Hyphenated};
 
-use super::columns::{Selected, Wire};
+use super::columns::{Selected, Wire, changed_type};
 use crate::postgres::writer::encode::EPOCH_DAYS;
 
 /// Arrow counts a column's text in 31 bits, and a uuid is nearly twice as long once it is printed.
@@ -67,6 +67,10 @@ pub fn decode(selected: &[Selected], mut tuples: &[u8]) -> Result<Decoded> {
     let (mut columns, mut bad) = (Vec::new(), Vec::new());
     for column in selected {
         columns.push(fields.column(column.wire)?);
+        // A column of this precision and scale cannot hold a number that misses them.
+        if matches!(column.ty(), Type::Decimal { .. }) && !fields.misfits.is_empty() {
+            return Err(changed_type(&column.name, column.ty()));
+        }
         bad.extend(fields.misfits.drain(..).map(|(row, _)| BadRow {
             origin: row as u32,
             reason: format!("column {}: the value {}", column.name, Misfit::Range.describe(column.ty())),

@@ -3,7 +3,7 @@
 use batchline_api::{Failure, Located, Result, Scope, Setup, Type, Value};
 
 use crate::postgres::{
-    syntax::{literal, sql_name, tokens},
+    syntax::{literal, sql_name, tokens, unrounded},
     tasklet::script::{Statement, statements},
 };
 
@@ -88,21 +88,15 @@ fn fragment(key: &str, start: &str, text: &Located<String>, setup: &Setup<'_>) -
 
 /// COPY takes no parameters, so each value becomes a quoted constant of its own type.
 fn bound(statement: &Statement, scope: &Scope) -> Result<String> {
-    let constant = |name: &str| {
+    let constant = |(_, name): &(_, String)| {
         Ok(match scope.value(name).map_err(|failure| failure.on_line(statement.line))? {
             Value { ty: Type::Text, text: None } => "NULL".to_owned(),
             Value { ty, text } => typed_constant(text.as_deref(), ty),
         })
     };
-    let (mut sql, mut copied) = (String::new(), 0);
-    for (span, name) in &statement.uses {
-        let constant: Result<String> = constant(name);
-        sql += &format!("{}({})", &statement.text[copied..span.start], constant?);
-        copied = span.end;
-    }
-    Ok(sql + &statement.text[copied..])
+    Ok(statement.with(statement.uses.iter().map(constant).collect::<Result<Vec<_>>>()?))
 }
 
 fn typed_constant(text: Option<&str>, ty: Type) -> String {
-    format!("{}::{}", text.map_or("NULL".to_owned(), literal), super::columns::unrounded(ty))
+    format!("{}::{}", text.map_or("NULL".to_owned(), literal), unrounded(ty))
 }

@@ -7,6 +7,7 @@ use batchline_api::{quote, with_key_part};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Selected, printed, probe, quoted};
+use crate::postgres::syntax::list;
 use crate::postgres::syntax::literal;
 
 /// With any other plan, each chunk would cost as much as the whole table.
@@ -60,10 +61,6 @@ pub struct Range {
     pub from: Key,
     /// Not included. `None` goes through the greatest key.
     pub until: Option<Key>,
-}
-
-fn list(items: impl Iterator<Item = String>) -> String {
-    items.collect::<Vec<_>>().join(", ")
 }
 
 impl Plan {

@@ -1,6 +1,5 @@
 //! The `sql` tasklet.
 
-pub(super) mod datum;
 mod makes;
 mod rehearse;
 mod run;
@@ -22,7 +21,7 @@ use self::{
     script::Statement,
 };
 use super::{
-    Database, error,
+    Database, datum, error,
     ledger::{self, Claim, of_no_row},
     session::{CLEAN, Session, restore_settings, settings, unique_comment},
     watch::Backend,

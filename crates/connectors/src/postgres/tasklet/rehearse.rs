@@ -3,13 +3,15 @@
 use batchline_api::{Cx, Failure, Result, Type, Value, suggest};
 use sqlx::{AssertSqlSafe, Executor, Row, SqlSafeStr};
 
-use super::{datum::wide, script::Statement};
-use crate::postgres::{Database, error, reader, session::Session, syntax::literal, writer::table::missing};
+use super::script::Statement;
+use crate::postgres::{
+    Database, error, reader, session::Session, syntax::literal, syntax::unrounded, writer::table::missing,
+};
 
 pub async fn statement(database: &Database, cx: &Cx, statement: &Statement) -> Result<()> {
     let failed = |error| reader::failure(database, &error);
     let null = |name: &str| match cx.scope.value(name) {
-        Ok(value) if value != Value::null(Type::Text) => format!("NULL::{}", wide(value.ty)),
+        Ok(value) if value != Value::null(Type::Text) => format!("NULL::{}", unrounded(value.ty)),
         _ => "NULL".to_owned(),
     };
     let sql = statement.with(statement.uses.iter().map(|(_, name)| null(name)));

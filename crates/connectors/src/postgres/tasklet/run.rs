@@ -6,12 +6,9 @@ use futures::TryStreamExt;
 use indexmap::{IndexMap, IndexSet};
 use sqlx::{AssertSqlSafe, Column, Either, Executor, Row, SqlSafeStr, Statement as _};
 
-use super::{
-    datum::{self, Datum},
-    script::Statement,
-    shape::Changes,
-};
+use super::{script::Statement, shape::Changes};
 use crate::postgres::{
+    datum::{self, Datum},
     session::{Session, unique_comment},
     watch::Backend,
 };

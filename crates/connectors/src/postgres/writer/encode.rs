@@ -12,7 +12,7 @@ use arrow_buffer::NullBuffer;
 use batchline_api::{Type, values::time::MICROS_PER_DAY};
 
 use super::{cast::Cells, form::Form, literal::parse_uuid, numeric};
-use crate::postgres::tasklet::datum::Datum;
+use crate::postgres::datum::Datum;
 
 /// The signature, no flags and no extension.
 pub const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";

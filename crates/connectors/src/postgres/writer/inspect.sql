@@ -65,6 +65,7 @@ SELECT json_build_object(
             'parent', format('%s%s', CASE p.relkind WHEN 'r' THEN 'ONLY ' END, confrelid::regclass),
             'to_itself', confrelid IN (
                 SELECT oid FROM family UNION ALL SELECT relid FROM pg_partition_ancestors(target.oid)),
+            'validated', convalidated,
             'askable', conrelid = target.oid
                 AND has_table_privilege(confrelid, 'SELECT') AND NOT row_security_active(confrelid)
                 AND current_setting('session_replication_role') <> 'replica'
@@ -76,7 +77,8 @@ SELECT json_build_object(
                 SELECT attname FROM unnest(confkey) WITH ORDINALITY k(attnum, n)
                 JOIN pg_attribute USING (attnum) WHERE attrelid = confrelid ORDER BY n),
             'operators', ARRAY(
-                SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
+                SELECT json_build_array(format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname),
+                    concat((SELECT '::' || format_type(oprright, -1) FROM pg_type t WHERE t.oid = oprright AND typtype <> 'p')))
                 FROM unnest(conpfeqop) WITH ORDINALITY k(oid, n) JOIN pg_operator USING (oid) ORDER BY n))
         FROM pg_constraint f JOIN family ON conrelid = family.oid JOIN pg_class p ON p.oid = confrelid
         WHERE contype = 'f' AND NOT EXISTS (

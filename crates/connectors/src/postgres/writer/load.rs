@@ -164,8 +164,7 @@ impl Load<'_> {
         let Some(screen) = wanted.then(|| Screen::new(self.table, self.plan, self.suspects)).flatten() else {
             return Ok(Vec::new());
         };
-        let rules =
-            self.execute(&format!("SET LOCAL jit = off; {}", rules_stamp(&self.table.sql_name))).await?;
+        let rules = self.execute(&rules_stamp(&self.table.sql_name)).await?;
         self.stale = stamp(&rules) != self.table.rules_stamp;
         if self.stale {
             return Ok(Vec::new());

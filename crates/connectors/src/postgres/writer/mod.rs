@@ -3,6 +3,7 @@
 mod cast;
 pub(super) mod encode;
 pub(super) mod form;
+mod given;
 pub(super) mod literal;
 mod load;
 mod numeric;

@@ -51,6 +51,11 @@ impl Mapping {
             shown,
         })
     }
+
+    /// As text it would be read by `lc_monetary`, in which the point may group thousands.
+    pub fn is_number_for_money(&self) -> bool {
+        self.target.base == "money" && self.source_type.is_number()
+    }
 }
 
 /// The one of `names` that is `wanted`, or else the only one that differs just in case and spacing.

@@ -9,11 +9,12 @@ use sqlx::Row;
 use super::{
     cast::Cells,
     encode::SqlArray,
+    given::{ROW, given},
     options::Verb,
     plan::Plan,
-    table::{Table, UniqueKey},
+    table::{Reference, Table, UniqueKey},
 };
-use crate::postgres::{error::tidy, session::Session, syntax::identifier, tasklet::datum};
+use crate::postgres::{datum, error::tidy, session::Session, syntax::identifier};
 
 /// The kinds of constraint that rows have been seen to break. Only these are worth asking about.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -99,7 +100,7 @@ impl Query {
         );
         let parts = parts.join(", ");
         self.repeats.push(format!(
-            "num_nulls({parts}) = 0 AND row_number() OVER (PARTITION BY {parts} ORDER BY batchline_row) > 1"
+            "num_nulls({parts}) = 0 AND row_number() OVER (PARTITION BY {parts} ORDER BY {ROW}) > 1"
         ));
     }
 }
@@ -130,15 +131,22 @@ impl Screen {
                 query.repeats.clear();
             }
         }
-        // A row that is ignored as a duplicate needs no parent.
-        let needs_parents = plan.verb() != Some(Verb::Ignore);
-        let references = table.references.iter().filter(|it| needs_parents && it.askable && !it.to_itself);
+        let is_checked = |it: &Reference| match plan.verb() {
+            Some(Verb::Append) => true,
+            // A row that is ignored as a duplicate needs no parent.
+            Some(Verb::Ignore) => false,
+            // Nor does an orphan from before the constraint, if its reference stays the same.
+            _ => it.validated,
+        };
+        let references = table.references.iter().filter(|it| is_checked(it) && it.askable && !it.to_itself);
         for reference in references.filter(|_| suspects.references && !table.any_trigger) {
             let Some(columns) = written(&reference.columns) else { continue };
             let parts: Vec<_> =
                 reference.columns.iter().map(|name| query.compute(&identifier(name))).collect();
             let equal: Vec<_> = (reference.parent_columns.iter().zip(&reference.operators).zip(&parts))
-                .map(|((theirs, equals), ours)| format!("{} {equals} {ours}", identifier(theirs)))
+                .map(|((theirs, (equals, cast)), ours)| {
+                    format!("{} {equals} {ours}{cast}", identifier(theirs))
+                })
                 .collect();
             let orphan = format!(
                 "num_nulls({}) = 0 AND NOT EXISTS (SELECT FROM {} WHERE {} OFFSET 0)",
@@ -171,6 +179,9 @@ impl Screen {
             let (numbers, broken): (Vec<i32>, Vec<Option<i32>>) = (answer.try_get(0)?, answer.try_get(1)?);
             answers.extend(numbers.into_iter().zip(broken));
         }
+        if answers.is_empty() {
+            return Ok(Verdicts::default());
+        }
         answers.sort_unstable();
         let texts: BTreeMap<_, _> = self.inputs.iter().map(|&at| (at, cells[at].texts())).collect();
         let text = |column: usize, row: u32| {
@@ -197,23 +208,12 @@ impl Screen {
 }
 
 fn assemble(query: &Query, plan: &Plan, inputs: &BTreeSet<usize>, rows: usize) -> String {
-    let list = |item: &dyn Fn(usize, &super::table::Attribute) -> String| {
-        let items = inputs.iter().enumerate().map(|(index, &at)| item(index + 1, &plan.columns[at].target));
-        items.collect::<Vec<_>>().join(", ")
-    };
-    let arrays = list(&|number, column| format!("unnest(${number}) AS {}", identifier(&column.name)));
-    let typed = list(&|_, column| {
-        let collate = column.collation.as_ref().map(|name| format!("COLLATE {name}")).unwrap_or_default();
-        format!("{0}::{1} {collate} AS {0}", identifier(&column.name), column.declared)
-    });
+    let given = given(inputs.iter().map(|&at| &plan.columns[at]), &[], Some(rows));
     let repeats = if query.repeats.is_empty() { "false".to_owned() } else { query.repeats.join(" OR ") };
     format!(
-        "SELECT array_agg(batchline_row), array_agg(broken) FROM (
-             SELECT batchline_row, CASE {broken} END AS broken, {repeats} AS repeats FROM (
-                 SELECT * {computed} FROM (
-                     SELECT batchline_row, {typed}
-                     FROM (SELECT {arrays}, generate_series(1, {rows}) AS batchline_row) AS given
-                 ) AS typed
+        "SELECT array_agg({ROW}), array_agg(broken) FROM (
+             SELECT {ROW}, CASE {broken} END AS broken, {repeats} AS repeats FROM (
+                 SELECT * {computed} FROM {given}
              ) AS keyed OFFSET 0
          ) AS judged WHERE broken IS NOT NULL OR repeats HAVING count(*) > 0",
         broken = query.broken.join(" "),

@@ -5,19 +5,16 @@ use batchline_api::{Cx, Failure, Located, Result, Scope, Setup, Type, Value, sug
 use sqlx::{AssertSqlSafe, Either, Executor, SqlSafeStr, Statement as _, postgres::types::Oid};
 
 use super::{
+    given::GIVEN,
     plan::{Action, Mapping, Plan, find},
-    statement::GIVEN,
     table::Attribute,
 };
 use crate::postgres::{
     error,
     ledger::of_no_row,
     session::Session,
-    syntax::literal,
-    tasklet::{
-        datum::wide,
-        script::{Statement, statements_of},
-    },
+    syntax::{literal, unrounded},
+    tasklet::script::{Statement, statements_of},
 };
 
 /// Written out, so that it takes the type that its place calls for.
@@ -136,7 +133,7 @@ async fn describe(
             Meaning::Value(value) if *value == Value::null(Type::Text) => format!("${number}"),
             Meaning::Column { ty: None, .. } => format!("${number}"),
             Meaning::Column { ty: Some(ty), .. } | Meaning::Value(Value { ty, .. }) => {
-                format!("${number}::{}", wide(*ty))
+                format!("${number}::{}", unrounded(*ty))
             }
         }));
         session.run("SAVEPOINT described").await.map_err(|error| session.failure(&error))?;

@@ -8,16 +8,16 @@ use super::{
     encode::{Encoder, SqlArray},
     options::Verb,
     order::Keys,
-    plan::Plan,
+    plan::{Mapping, Plan},
     statement::Builder,
     table::Table,
 };
 use crate::postgres::{
+    datum::{self, Datum},
     error,
     ledger::of_no_row,
     session::{CHECK_DEFERRED, Session},
     syntax::identifier,
-    tasklet::datum::{self, Datum},
 };
 
 pub struct Sender<'a> {
@@ -32,8 +32,10 @@ enum Wire<'a> {
 }
 
 /// Postgres refuses COPY under row-level security.
-pub fn can_copy(table: &Table, plan: &Plan) -> bool {
-    plan.verb() == Some(Verb::Append) && !table.row_security
+fn can_copy(table: &Table, plan: &Plan) -> bool {
+    plan.verb() == Some(Verb::Append)
+        && !table.row_security
+        && !plan.columns.iter().any(Mapping::is_number_for_money)
 }
 
 impl<'a> Sender<'a> {

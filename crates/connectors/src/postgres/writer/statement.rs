@@ -1,7 +1,7 @@
 //! The SQL for what COPY cannot do. Its parameters are an array for each column, then the job's values.
 
 use super::{
-    form::Form,
+    given::{GIVEN, ROW, given},
     options::Verb,
     order::{Keys, Meeting},
     plan::{Action, Plan},
@@ -9,15 +9,10 @@ use super::{
 };
 use crate::postgres::{
     session::CHECK_DEFERRED,
-    syntax::{identifier, literal},
-    tasklet::datum::wide,
+    syntax::{identifier, list, literal},
 };
 
-/// The rows that were sent, or within a loop the one in hand.
-pub const GIVEN: &str = "batchline_given";
 const STORED: &str = "batchline_stored";
-/// Counts from 1 among the rows that were sent.
-const ROW: &str = "batchline_row";
 
 /// Whichever comes last gives the numbers of the rows that matched nothing.
 pub struct Sql {
@@ -30,10 +25,6 @@ pub struct Builder<'a> {
     pub plan: &'a Plan,
     pub keys: Keys,
     pub rows: usize,
-}
-
-fn list(items: impl IntoIterator<Item = String>) -> String {
-    items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
 fn field(of: &str, column: &Attribute) -> String {
@@ -110,12 +101,9 @@ impl Builder<'_> {
     fn superseded_rows_pass(&self) -> Option<String> {
         let Builder { table, plan, .. } = self;
         let is_plain = table.kind == 'r' && !table.row_security && table.references.is_empty();
-        let is_cast_whole =
-            |it: &Attribute| !matches!(Form::of(it), Form::Other(_)) || it.declared == it.unbounded;
         let traceless = is_plain
             && self.sorts()
             && !table.columns.iter().any(|column| column.generated)
-            && self.columns().all(is_cast_whole)
             && plan.changed().all(|column| !column.always_identity);
         let checks = table.checks.iter().map(|check| {
             let is_written = check.columns.iter().all(|name| plan.position(name).is_some());
@@ -124,29 +112,8 @@ impl Builder<'_> {
         checks.collect::<Option<String>>().filter(|_| traceless).map(|checks| format!("true{checks}"))
     }
 
-    /// `unnest` in a select list hands each row straight on, where in FROM it would store them all first.
     fn given(&self, numbered: bool) -> String {
-        let (mut sent, mut typed) = (Vec::new(), Vec::new());
-        for (mapping, number) in self.plan.columns.iter().zip(1..) {
-            let Attribute { name, declared, unbounded, collation, .. } = &mapping.target;
-            // A cast cuts what is too long, where the assignment that follows refuses it.
-            let ty = if matches!(mapping.form, Form::Other(_)) { unbounded } else { declared };
-            let collate = collation.as_ref().map(|name| format!("COLLATE {name}")).unwrap_or_default();
-            sent.push(format!("unnest(${number}) AS {}", identifier(name)));
-            typed.push(format!("{0}::{ty} {collate} AS {0}", identifier(name)));
-        }
-        for (value, number) in self.plan.values().iter().zip(1..) {
-            typed.push(format!(
-                "${}::{} AS value_{number}",
-                self.plan.columns.len() + number,
-                wide(value.ty)
-            ));
-        }
-        if numbered {
-            sent.push(format!("generate_series(1, {}) AS {ROW}", self.rows));
-            typed.push(ROW.to_owned());
-        }
-        format!("(SELECT {} FROM (SELECT {}) AS sent) AS {GIVEN}", list(typed), list(sent))
+        given(&self.plan.columns, self.plan.values(), numbered.then_some(self.rows))
     }
 
     fn insert(&self, verb: Verb, from: &str) -> String {

@@ -122,9 +122,11 @@ pub struct Reference {
     pub to_itself: bool,
     /// It is enforced, and this role sees every row of the parent.
     pub askable: bool,
+    pub validated: bool,
     pub columns: Vec<String>,
     pub parent_columns: Vec<String>,
-    pub operators: Vec<String>,
+    /// Each with the cast, if any, by which our side selects that very operator.
+    pub operators: Vec<(String, String)>,
 }
 
 /// A query for a text that changes whenever a column of the table does.

@@ -122,3 +122,47 @@ async fn a_talkative_trigger_does_not_block_copy() {
     db.run(&format!("ALTER DATABASE {name} SET log_min_messages = error")).await;
     assert_eq!(db.load(&strict(), &rows([("id", text(vec!["x".repeat(10_000); 3000]))])).await, []);
 }
+
+#[tokio::test]
+async fn the_screen_refuses_no_row_that_its_reference_would_let_by() {
+    let db = Db::new(
+        "CREATE TABLE parent (code char(5) PRIMARY KEY); INSERT INTO parent VALUES ('ab');
+         CREATE TABLE t (id int PRIMARY KEY, code text, note text); INSERT INTO t VALUES (1, 'gone');
+         ALTER TABLE t ADD FOREIGN KEY (code) REFERENCES parent NOT VALID",
+    )
+    .await;
+    let padded = rows([("id", text([2, 3])), ("code", text(["none", "ab   "]))]);
+    assert_eq!(origins(&db.load(&tolerant(), &padded).await), [0]);
+    let old_orphan =
+        rows([("id", text([1, 2])), ("code", text(["gone", "none"])), ("note", text(["a", "b"]))]);
+    assert_eq!(origins(&db.write("{ table: t, upsert: [id] }", &tolerant(), &old_orphan).await), [1]);
+    assert_eq!(db.show("SELECT concat(id, note) FROM t ORDER BY id").await, "1a 3");
+}
+
+#[tokio::test]
+async fn every_mode_reads_a_value_as_copy_does() {
+    let db = Db::new("CREATE DOMAIN months AS interval month").await;
+    for (ty, good, stored, bad) in [
+        ("interval day CHECK (v > '0')", "5", "5 days", "-5"),
+        ("months", "5", "5 mons", "x"),
+        ("interval year[]", "{5}", "{\"5 years\"}", "{"),
+        ("varchar(2)[]", "{ab}", "{ab}", "{abc}"),
+        ("bit(3)", "101", "101", "1"),
+        ("tsvector", "a:1", "'a':1", "a:"),
+        ("tsquery", "a", "'a'", "a b"),
+        ("jsonpath", "$", "$", "$["),
+        ("jsonb", "1", "1", &"[".repeat(200_000)),
+    ] {
+        for mode in ["", ", upsert: [id]", ", ignore_duplicates: [id]"] {
+            db.run(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id int PRIMARY KEY, v {ty})")).await;
+            let chunk = rows([("id", text([1, 1, 2, 3])), ("v", text([bad, good, good, "~"]))]);
+            let refused = db.write(&format!("{{ table: t{mode} }}"), &tolerant(), &chunk).await;
+            assert_eq!(origins(&refused), [0], "{ty}{mode}");
+            assert_eq!(
+                db.column("SELECT v FROM t ORDER BY id").await,
+                [stored, stored, "null"],
+                "{ty}{mode}"
+            );
+        }
+    }
+}

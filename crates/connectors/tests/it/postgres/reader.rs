@@ -208,6 +208,15 @@ async fn a_live_row_keeps_its_place_and_identity_and_later_keys_are_left() {
 }
 
 #[tokio::test]
+async fn a_numeric_that_is_widened_meanwhile_fails_the_step_and_makes_no_bad_rows() {
+    let db =
+        Db::new("CREATE TABLE t (id int PRIMARY KEY, v numeric(10,2)); INSERT INTO t VALUES (1, 2.5)").await;
+    let split = Split::of(&db, "{ table: t }", chunks_of(6)).await.unwrap();
+    db.run("ALTER TABLE t ALTER v TYPE numeric(12,4)").await;
+    assert_mentions(split.read().await.err().unwrap(), &["column `v` was numeric(10,2)"]);
+}
+
+#[tokio::test]
 async fn equal_rows_have_different_identities_and_only_a_unique_key_is_marked() {
     let db = Db::new(&format!(
         "{NUMBERS} CREATE TABLE twins AS VALUES (1), (1); CREATE INDEX ON twins (column1);

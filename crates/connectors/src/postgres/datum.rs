@@ -10,7 +10,7 @@ use sqlx::{
     postgres::{PgArgumentBuffer, PgArguments, PgColumn, PgRow, PgTypeInfo, types::Oid},
 };
 
-use crate::postgres::session::Session;
+use super::{session::Session, syntax::unrounded};
 
 const TEXT: u32 = 25;
 const RECORD: u32 = 2249;
@@ -37,11 +37,6 @@ impl Encode<'_, Postgres> for Datum {
     fn produces(&self) -> Option<PgTypeInfo> {
         Some(self.sql_type())
     }
-}
-
-/// The type to cast a value to. A sum may have outgrown the precision of what it adds up.
-pub fn wide(ty: Type) -> Type {
-    if matches!(ty, Type::Decimal { .. }) { Type::Numeric } else { ty }
 }
 
 impl Datum {
@@ -90,7 +85,7 @@ pub async fn from_values(session: &mut Session, values: &[&Value]) -> sqlx::Resu
     }
     let texts: Vec<_> = values.iter().copied().map(Datum::text_of).collect();
     let casts =
-        values.iter().zip(1..).map(|(value, number)| format!("${number}::{}", wide(value.ty))).collect();
+        values.iter().zip(1..).map(|(value, number)| format!("${number}::{}", unrounded(value.ty))).collect();
     let row = select(session, casts, &texts).await?;
     row.columns().iter().map(|column| Datum::read(&row, column)).collect()
 }
