@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use batchline_model::{Failure, Job, resume};
 
 use crate::{
     error::Result,
+    locked,
     store::{Db, executions, executions::Execution},
 };
 
@@ -65,6 +66,6 @@ impl Definitions {
     }
 
     fn kept(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Definition>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod access;
 mod change;
+mod cleanups;
 mod cluster;
 mod definitions;
 mod duties;
@@ -27,7 +28,7 @@ pub mod web;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use batchline_model::{Failure, Limit, Located, Scope, schedule::Evaluator};
@@ -133,7 +134,12 @@ impl Coordinator {
         self.repository.close().await;
     }
 
-    fn broker_trouble(&self) -> std::sync::MutexGuard<'_, Option<String>> {
-        self.broker_trouble.lock().unwrap_or_else(PoisonError::into_inner)
+    fn broker_trouble(&self) -> MutexGuard<'_, Option<String>> {
+        locked(&self.broker_trouble)
     }
+}
+
+/// A panic in one call must not fail the others.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

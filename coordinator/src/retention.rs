@@ -1,4 +1,4 @@
-//! Removes the history of instances that can never run again, and ends clean-ups that lead nowhere.
+//! Removes the history of instances that can never run again.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -8,63 +8,22 @@ use std::{
 
 use crate::{
     Coordinator,
-    change::Change,
     error::{Error, Result},
     log::Event,
-    store::{
-        self, Db, Lock,
-        cleanups::{self, Cleanup},
-        history, unless_silent,
-    },
+    store::{self, Db, Lock, cleanups, history, unless_silent},
 };
 
 const PAUSE_MIN: Duration = Duration::from_millis(200);
 const PAUSE_MAX: Duration = Duration::from_mins(1);
 /// They share the workers' slots with real work.
 const CLEANUPS_PER_POOL_MAX: usize = 8;
-/// How long a local command waits for its clean-ups before it exits.
-const CLEANUP_PATIENCE: Duration = Duration::from_secs(5);
-const CLEANUP_POLL: Duration = Duration::from_millis(20);
+const PAUSE_FOR_CLEANUPS: Duration = Duration::from_secs(5);
 
 impl Coordinator {
     /// From now on, removes what ended longer ago than `age`.
     pub fn retain(self: &Arc<Self>, age: Duration) {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(run(self.clone(), age)));
     }
-
-    /// For a process whose own workers are about to stop. What it cannot see to is for the next one to end.
-    pub async fn finish_cleanups(&self) {
-        let began = Instant::now();
-        let finished = async {
-            loop {
-                let left = cleanups::under_way(&mut *self.repository.connection().await?, self.scope).await?;
-                if left.is_empty() || began.elapsed() > CLEANUP_PATIENCE {
-                    return give_up(self, left).await;
-                }
-                tokio::time::sleep(CLEANUP_POLL).await;
-            }
-        };
-        let _ = tokio::time::timeout(2 * CLEANUP_PATIENCE, finished).await;
-    }
-}
-
-pub async fn end_stranded_cleanups(coordinator: &Coordinator) -> Result<()> {
-    let stranded =
-        cleanups::stranded(&mut *coordinator.repository.connection().await?, coordinator.scope).await?;
-    give_up(coordinator, stranded).await
-}
-
-async fn give_up(coordinator: &Coordinator, cleanups: Vec<Cleanup>) -> Result<()> {
-    for Cleanup { id, execution, pool } in cleanups {
-        let mut change = match Change::begin(coordinator, execution).await {
-            // Another coordinator has ended it, and removed its execution too.
-            Err(Error(failure)) if failure.kind == batchline_model::Kind::Invalid => continue,
-            change => change?,
-        };
-        change.give_up_cleanup(id, &format!("no worker in pool `{pool}` dropped them in time")).await?;
-        change.commit().await?;
-    }
-    Ok(())
 }
 
 async fn run(coordinator: Arc<Coordinator>, age: Duration) {
@@ -78,7 +37,8 @@ async fn run(coordinator: Arc<Coordinator>, age: Duration) {
             Event::info("retention.removed", format!("removed {} executions", pass.removed)).emit();
         }
         // Their instances can go as soon as they end.
-        tokio::time::sleep(if pass.has_started_cleanups { pause.min(CLEANUP_PATIENCE) } else { pause }).await;
+        tokio::time::sleep(if pass.has_started_cleanups { pause.min(PAUSE_FOR_CLEANUPS) } else { pause })
+            .await;
     }
 }
 

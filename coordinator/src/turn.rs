@@ -39,11 +39,8 @@ pub async fn await_turn(
     let (began, mut is_parked) = (Instant::now(), false);
     loop {
         let changed = coordinator.turns_changed.notified();
-        let earlier = {
-            let mut db = coordinator.repository.connection().await?;
-            let task = attempts::owned(&mut db, attempt).await?.task;
-            tasks::earlier(&mut db, &task).await?
-        };
+        let earlier = tasks::earlier(&mut *coordinator.repository.connection().await?, attempt).await?;
+        let Some(earlier) = earlier else { return Ok(false) };
         let turn = decide(span, &earlier);
         // A wait that is over at the next look is not worth a write.
         if began.elapsed() > POLL && is_parked == (turn == Turn::Go) {

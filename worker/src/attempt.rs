@@ -79,7 +79,11 @@ pub async fn run(worker: &Arc<Worker>, task: i64) {
         Ok(assignment) => assignment,
         // A stale or doubled message ends here.
         Err(failure) if failure.kind == Kind::Lost => return,
-        Err(failure) => return tracing::error!(event = "task.unclaimed", task, "{failure}"),
+        Err(failure) => {
+            tracing::error!(event = "task.unclaimed", task, "{failure}");
+            // The claim may have been granted all the same, and must not be left to be taken for lost.
+            return drop(report(link, &attempt, Vec::new(), Outcome::Failed(failure.into())).await);
+        }
     };
     let (wind_down, abort) = (worker.draining.child_token(), worker.aborting.child_token());
     let lease = Arc::new(Lease { attempt, wind_down, abort, waiting_for: Default::default() });
@@ -96,8 +100,8 @@ pub async fn run(worker: &Arc<Worker>, task: i64) {
         faults::pass(faults::Moment::BeforeReport);
     }
     // A report that is refused must not leave its task to be taken for lost.
-    if let Err(failure) = report(link, &lease, committed, outcome).await
-        && let Err(failure) = report(link, &lease, Vec::new(), Outcome::Failed(failure.into())).await
+    if let Err(failure) = report(link, &lease.attempt, committed, outcome).await
+        && let Err(failure) = report(link, &lease.attempt, Vec::new(), Outcome::Failed(failure.into())).await
     {
         tracing::error!(event = "task.unreported", task, "{failure}");
     }
@@ -197,8 +201,8 @@ pub fn chunk_rows(assignment: &Assignment, limits: &Limits, prepared: &Prepared)
     limits.chunk_rows(&prepared.uses).min(assignment.chunk_rows as usize)
 }
 
-async fn report(link: &Link, lease: &Lease, committed: Vec<Committed>, outcome: Outcome) -> Result<()> {
-    let request = ReportRequest { attempt: Some(lease.attempt.clone()), committed, outcome: Some(outcome) };
+async fn report(link: &Link, attempt: &Attempt, committed: Vec<Committed>, outcome: Outcome) -> Result<()> {
+    let request = ReportRequest { attempt: Some(attempt.clone()), committed, outcome: Some(outcome) };
     match link.work(PATIENCE, async |mut client| client.report(request.clone()).await).await {
         Err(failure) if failure.kind != Kind::Lost => Err(failure),
         _ => Ok(()),

@@ -31,7 +31,8 @@ pub async fn run_all(task: &mut Task<'_>) -> Result<Outcome> {
     let (assignment, mut slice_began) = (task.assignment, Instant::now());
     let spec = from_document(&assignment.spec_json)?;
     for (index, chunk) in assignment.chunks.iter().enumerate() {
-        let is_slow = slice_began.elapsed() > SLICE.min(SLOW_CHUNK * index as u32);
+        // The first may have had to connect.
+        let is_slow = slice_began.elapsed() > SLICE.min(SLOW_CHUNK * index.max(2) as u32);
         if index > 0 && (task.lease.wind_down.is_cancelled() || is_slow) {
             return Ok(RELEASED);
         }

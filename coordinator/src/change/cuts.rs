@@ -107,8 +107,8 @@ impl Change<'_> {
         self.regroup(step, task, pieces, self.longest_run(step)).await
     }
 
-    /// Makes shorter runs of what is left of one that proved slow, so that no slot idles while another works
-    /// through it. `done` of its chunks took about a second, or one took a good part of that.
+    /// Makes shorter runs of what is left of one that was given back after `done` chunks, most often for being
+    /// slow, so that no slot idles while another works through it.
     pub(super) async fn spread(&mut self, step: &StepExecution, task: &Task, done: usize) -> Result<()> {
         tasks::remove(&mut self.db, task.id).await?;
         self.regroup(step, task, Vec::new(), (done as u32 / 4).max(1)).await

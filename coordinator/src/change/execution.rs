@@ -195,9 +195,9 @@ impl Change<'_> {
     }
 
     pub async fn miss_deadline(&mut self) -> Result<()> {
-        executions::set_deadline(&mut self.db, self.execution.id, None).await?;
+        let is_missed = executions::clear_passed_deadline(&mut self.db, self.execution.id).await?;
         let Some(deadline) =
-            self.definition.job.deadline.filter(|_| self.execution.status == Status::Running)
+            self.definition.job.deadline.filter(|_| is_missed && self.execution.status == Status::Running)
         else {
             return Ok(());
         };

@@ -8,6 +8,7 @@ mod skips;
 mod step;
 
 use batchline_model::{Failure, Scope, SkipLimit, Step, Values, file_name};
+use futures::future::BoxFuture;
 
 use crate::{
     Changed, Coordinator,
@@ -38,6 +39,17 @@ pub struct Change<'a> {
 impl<'a> Change<'a> {
     pub async fn begin(coordinator: &'a Coordinator, execution: i64) -> Result<Change<'a>> {
         Change::within(coordinator, coordinator.repository.begin().await?, execution).await
+    }
+
+    /// Begins, makes one transition, and commits.
+    pub async fn apply(
+        coordinator: &'a Coordinator,
+        execution: i64,
+        transition: impl for<'c> FnOnce(&'c mut Change<'a>) -> BoxFuture<'c, Result<()>>,
+    ) -> Result<()> {
+        let mut change = Change::begin(coordinator, execution).await?;
+        transition(&mut change).await?;
+        change.commit().await
     }
 
     pub async fn within(

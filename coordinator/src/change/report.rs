@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use batchline_model::{self as model, Failure, Progress, Receipt, Step, StepStatus, Terms, retry::Response};
 use batchline_proto::{
-    from_document,
+    Empty, from_document,
     report_request::{Checked, Committed, Opened, Outcome},
 };
 
@@ -42,6 +42,8 @@ impl Change<'_> {
             task.set_setbacks(Default::default());
         }
         let next_call = self.settle(&mut step, committed).await?;
+        // A call that has its receipt is over, whatever then became of its attempt.
+        let outcome = if task.kind == Kind::Call && done > 0 { Outcome::Done(Empty {}) } else { outcome };
         match outcome {
             Outcome::Released(_) if task.kind == Kind::Chunk && done > 0 => {
                 self.spread(&step, &task, done).await?

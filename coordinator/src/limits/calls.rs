@@ -65,11 +65,12 @@ async fn settle(coordinator: &Coordinator, attempt: Attempt, request: &HoldReque
     let turn = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as usize;
     let granted = grant(&ours, &others, cap.map_or(i64::MAX, |cap| cap.0.into()), turn);
     ours.held = granted.max(request.using.into());
-    if ours != before {
-        holds::save(&mut db, &resource, &ours).await?;
-    }
+    // The limit's row is locked before the task's, as in pacing.
     if asked > paused {
         limits::pause(&mut db, &resource, asked).await?;
+    }
+    if ours != before {
+        holds::save(&mut db, &resource, &ours).await?;
     }
     db.commit().await?;
     if ours.held < before.held {

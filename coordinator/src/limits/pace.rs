@@ -3,7 +3,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use crate::{
     Coordinator,
     error::Result,
+    locked,
     store::{
         self,
         attempts::{self, Attempt},
@@ -79,7 +80,7 @@ struct Place<'a> {
 
 impl Lines {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Line>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     fn join<'a>(&'a self, request: &'a PaceRequest) -> Place<'a> {

@@ -1,16 +1,12 @@
 //! What this coordinator has done since it started. The cluster's total is the sum over coordinators.
 
-use std::{
-    collections::HashSet,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Mutex, time::Duration};
 
 use batchline_model::Tally;
 use prometheus::{CounterVec, Opts, Registry, proto::MetricFamily};
 
 use super::NAMES_MAX;
-use crate::{error::Result, log::Event};
+use crate::{error::Result, locked, log::Event};
 
 /// Stands for every name past the limit.
 const OTHER: &str = "(other)";
@@ -104,7 +100,7 @@ struct Names(Mutex<HashSet<String>>);
 
 impl Names {
     fn admit<'a, const N: usize>(&self, labels: [&'a str; N]) -> [&'a str; N] {
-        let (key, mut known) = (labels.join("\0"), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (key, mut known) = (labels.join("\0"), locked(&self.0));
         if known.len() >= NAMES_MAX && !known.contains(&key) {
             return [OTHER; N];
         }

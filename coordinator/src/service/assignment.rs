@@ -22,7 +22,8 @@ pub async fn claim(
     name: &str,
 ) -> Result<proto::Assignment> {
     let mut db = coordinator.repository.connection().await?;
-    // While the attempt owns the task, no one else changes what is read below. After that, it is not heard.
+    // While the attempt owns the task, no one else changes what is read below. If it loses the task meanwhile,
+    // its report is refused, and receipts and the fence guard the target.
     let Owned { task, step } = attempts::claim(&mut db, attempt, worker, name).await?;
     let mut assignment = proto::Assignment {
         step_execution: step.id,

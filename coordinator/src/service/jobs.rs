@@ -57,18 +57,14 @@ impl Jobs for Service {
 
     async fn stop(&self, request: Request<ExecutionId>) -> Reply<proto::Execution> {
         call!(self, coordinator, request, {
-            let mut change = Change::begin(coordinator, request.execution).await?;
-            change.stop().await?;
-            change.commit().await?;
+            Change::apply(coordinator, request.execution, |it| Box::pin(it.stop())).await?;
             view::get(coordinator, request.execution).await
         })
     }
 
     async fn abandon(&self, request: Request<ExecutionId>) -> Reply<proto::Execution> {
         call!(self, coordinator, request, {
-            let mut change = Change::begin(coordinator, request.execution).await?;
-            change.abandon().await?;
-            change.commit().await?;
+            Change::apply(coordinator, request.execution, |it| Box::pin(it.abandon())).await?;
             view::get(coordinator, request.execution).await
         })
     }

@@ -44,8 +44,8 @@ macro_rules! select_owned {
     };
 }
 
-/// Asking again with the same claim gives the same answer. A task outside the window is not to be had, so
-/// a late message cannot get round a backoff or a cap.
+/// Asking again with the same claim gives the same answer, for as long as it owns the task. A task outside the
+/// window is not to be had, so a late message cannot get round a backoff or a cap.
 ///
 /// It is a transaction of its own, which does not wait for the disk. The step is as the statement first saw it,
 /// so the claim fails if another attempt has had the task since.
@@ -56,7 +56,8 @@ pub async fn claim(db: &mut Db, attempt: Attempt, worker: Uuid, worker_name: &st
             UPDATE tasks SET attempt = attempt + (state = 'ready')::int, state = 'running', claim = $2, worker = $3,
                 worker_name = $4, lease_until = now() + make_interval(secs => $5), waiting_for = NULL
             FROM seen WHERE id = $1 AND CASE state
-                WHEN 'ready' THEN published_at IS NOT NULL AND attempt = seen ELSE state = 'running' AND claim = $2 END
+                WHEN 'ready' THEN published_at IS NOT NULL AND attempt = seen AND claim IS DISTINCT FROM $2
+                ELSE state = 'running' AND claim = $2 END
             RETURNING tasks.*, set_config('synchronous_commit', 'off', true))"
     );
     let query = query_as(sql).bind(attempt.task).bind(attempt.claim).bind(worker).bind(storable(worker_name));

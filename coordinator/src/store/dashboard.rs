@@ -1,10 +1,8 @@
 //! What only the dashboard needs. Each query has a bound that does not depend on the size of a step.
 
-use std::time::Duration;
-
 use batchline_model::Record;
 use batchline_proto::{pages, to_document};
-use sqlx::{FromRow, query, query_as, query_scalar, types::Json};
+use sqlx::{FromRow, query_as, query_scalar, types::Json};
 use uuid::Uuid;
 
 use super::{Db, Position, rejects};
@@ -120,22 +118,4 @@ pub async fn examples(db: &mut Db, spots: &[Spot]) -> Result<Vec<Example>> {
 
 fn left(text: &str, chars: usize) -> String {
     text.chars().take(chars).collect()
-}
-
-/// Also forgets those that have expired.
-pub async fn sign_in(db: &mut Db, key: &[u8], hidden: &[u8], lasts: Duration) -> Result<()> {
-    let sql = "WITH expired AS (DELETE FROM sign_ins WHERE expires_at < now())
-        INSERT INTO sign_ins VALUES ($1, $2, now() + make_interval(secs => $3))";
-    query(sql).bind(key).bind(hidden).bind(lasts.as_secs_f64()).execute(db).await?;
-    Ok(())
-}
-
-pub async fn signed_in(db: &mut Db, key: &[u8]) -> Result<Option<Vec<u8>>> {
-    let sql = "SELECT hidden FROM sign_ins WHERE key = $1 AND (expires_at > now()) IS TRUE";
-    Ok(query_scalar(sql).bind(key).fetch_optional(db).await?)
-}
-
-pub async fn sign_out(db: &mut Db, key: &[u8]) -> Result<()> {
-    query("DELETE FROM sign_ins WHERE key = $1").bind(key).execute(db).await?;
-    Ok(())
 }

@@ -172,6 +172,12 @@ pub async fn set_deadline(db: &mut Db, id: i64, from_now: Option<Duration>) -> R
     Ok(())
 }
 
+/// `false` if it has been lifted meanwhile, as it is for `on_failure`.
+pub async fn clear_passed_deadline(db: &mut Db, id: i64) -> Result<bool> {
+    let sql = "UPDATE executions SET deadline_at = NULL WHERE id = $1 AND deadline_at < clock_timestamp()";
+    Ok(query(sql).bind(id).execute(db).await?.rows_affected() == 1)
+}
+
 /// The executions of the same job that run, or have waited longer.
 pub async fn ahead_of(db: &mut Db, execution: &Execution) -> Result<Vec<i64>> {
     let sql = "SELECT id FROM executions

@@ -1,4 +1,5 @@
-//! Every statement that touches the repository. Each is named for its transition, and holds its own guard.
+//! Every statement that touches the repository. Each is named for its transition. One that matches by id
+//! alone relies on the lock that a `Change` holds.
 
 pub mod attempts;
 pub mod cleanups;
@@ -13,6 +14,7 @@ pub mod outbox;
 pub mod plan;
 pub mod rejects;
 pub mod schedules;
+pub mod sign_ins;
 pub mod steps;
 pub mod survey;
 pub mod tasks;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use batchline_model::{Failure, retry::Setbacks};
 use batchline_proto::Class;
-use serde::Serialize;
-use sqlx::{FromRow, query, query_as, query_scalar, types::Json};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, query, query_scalar, types::Json};
 
-use super::{Db, Doc, Position, steps::StepExecution, storable};
-use crate::error::Result;
+use super::{Db, Doc, Position, attempts::Attempt, steps::StepExecution, storable};
+use crate::error::{Error, Result};
 
 const FAILURES_LISTED_MAX: i64 = 100;
 
@@ -31,8 +31,8 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
-#[sqlx(type_name = "text", rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     Ready,
     Running,
@@ -178,16 +178,22 @@ pub async fn move_splitter(db: &mut Db, task: &Task, position: &Position, enough
         .await?)
 }
 
-#[derive(Clone, Copy, Debug, FromRow)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Earlier {
     pub state: State,
     pub key_low: Option<i64>,
     pub key_high: Option<i64>,
 }
 
-pub async fn earlier(db: &mut Db, task: &Task) -> Result<Vec<Earlier>> {
-    let sql = "SELECT state, key_low, key_high FROM tasks WHERE step_execution = $1 AND position < $2";
-    Ok(query_as(sql).bind(task.step_execution).bind(&task.position).fetch_all(db).await?)
+/// `None` if the step is ending, since tasks that were never done have then been dropped.
+pub async fn earlier(db: &mut Db, attempt: Attempt) -> Result<Option<Vec<Earlier>>> {
+    let sql = "SELECT CASE WHEN ending IS NULL THEN array_to_json(ARRAY(
+            SELECT json_build_object('state', state, 'key_low', key_low, 'key_high', key_high)
+            FROM tasks WHERE step_execution = s.id AND position < own.position)) END
+        FROM tasks own JOIN step_executions s ON s.id = own.step_execution
+        WHERE own.id = $1 AND claim = $2 AND state = 'running'";
+    let query = query_scalar::<_, Option<Json<_>>>(sql).bind(attempt.task).bind(attempt.claim);
+    Ok(query.fetch_optional(db).await?.ok_or_else(Error::stale)?.map(|earlier| earlier.0))
 }
 
 pub async fn waits(db: &mut Db, step_execution: i64) -> Result<Vec<String>> {

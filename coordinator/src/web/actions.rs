@@ -28,12 +28,7 @@ pub struct Options {
 }
 
 pub async fn stop(State(web): State<Web>, Path(id): Path<i64>) -> Page {
-    apart(async move {
-        let mut change = Change::begin(&web.coordinator, id).await?;
-        change.stop().await?;
-        change.commit().await
-    })
-    .await?;
+    apart(async move { Change::apply(&web.coordinator, id, |it| Box::pin(it.stop())).await }).await?;
     Ok(Redirect::to(&format!("/runs/{id}")).into_response())
 }
 

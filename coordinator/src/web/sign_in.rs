@@ -25,7 +25,7 @@ use super::{
 use crate::{
     access::Right,
     error::Result,
-    store::{apart, dashboard},
+    store::{apart, sign_ins},
 };
 
 const LASTS: Duration = Duration::from_secs(12 * 3600);
@@ -63,7 +63,7 @@ pub async fn begin(State(web): State<Web>, Form(Given { token, next }): Form<Giv
     let pad: String = filled.bytes().map(|_| format!("{:02x}", rand::random::<u8>())).collect();
     let (key, hidden, coordinator) = (digest(&pad), under(&pad, filled.as_bytes()), web.coordinator.clone());
     apart(async move {
-        dashboard::sign_in(&mut *coordinator.repository.connection().await?, &key, &hidden, LASTS).await
+        sign_ins::add(&mut *coordinator.repository.connection().await?, &key, &hidden, LASTS).await
     })
     .await?;
     Ok(with_cookie(&web, &pad, LASTS, next))
@@ -72,10 +72,8 @@ pub async fn begin(State(web): State<Web>, Form(Given { token, next }): Form<Giv
 pub async fn end(State(web): State<Web>, headers: HeaderMap) -> Page {
     if let Some(key) = pad(&web, &headers).map(digest) {
         let coordinator = web.coordinator.clone();
-        apart(
-            async move { dashboard::sign_out(&mut *coordinator.repository.connection().await?, &key).await },
-        )
-        .await?;
+        apart(async move { sign_ins::remove(&mut *coordinator.repository.connection().await?, &key).await })
+            .await?;
     }
     Ok(with_cookie(&web, "", Duration::ZERO, "/"))
 }
@@ -85,9 +83,7 @@ pub async fn token(web: &Web, headers: &HeaderMap) -> Result<Option<String>> {
     let Some(pad) = pad(web, headers) else { return Ok(None) };
     let (key, coordinator) = (digest(pad), web.coordinator.clone());
     let hidden =
-        apart(
-            async move { dashboard::signed_in(&mut *coordinator.repository.connection().await?, &key).await },
-        );
+        apart(async move { sign_ins::find(&mut *coordinator.repository.connection().await?, &key).await });
     Ok(hidden.await?.map(|hidden| String::from_utf8_lossy(&under(pad, &hidden)).trim_end().to_owned()))
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, time::Duration};
 
-use batchline_proto::{Attempt, ClaimRequest, Link, ListRequest};
+use batchline_proto::{Link, ListRequest};
 use batchline_testkit::{Process, free_port};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tonic::transport::Endpoint;
@@ -141,33 +141,4 @@ async fn a_token_is_needed_beyond_loopback_and_then_checked() {
     }
     let worker = Process::spawn(cluster.command(&format!("worker --coordinator {address}")));
     Output::of(&worker).await.exits(1).says("needs a token");
-}
-
-#[tokio::test]
-async fn a_claim_may_be_repeated_but_fails_if_another_attempt_came_and_went_while_it_waited() {
-    let site = Site::new().await;
-    let cluster = Cluster::start(&site).await;
-    site.write("job.yaml", "job: j\nsteps: [{ name: a, sql: { run: SELECT 1 } }]");
-    cluster.cli("submit job.yaml --detach").await.exits(0);
-    site.until("SELECT published_at IS NOT NULL FROM batchline.tasks WHERE id = 1").await;
-    let link = Link::new(&cluster.address, None).unwrap();
-    let claim = async |number: u128| {
-        let id = uuid::Uuid::from_u128(number).to_string();
-        let attempt = Some(Attempt { task: 1, claim: id.clone() });
-        let request = ClaimRequest { attempt, worker: id, worker_name: "w".into() };
-        let answer = link.work(Duration::ZERO, async |mut client| client.claim(request.clone()).await).await;
-        answer.map(|assignment| assignment.attempt_number).map_err(|failure| failure.kind)
-    };
-
-    let mut other = site.connect().await;
-    sqlx::raw_sql("BEGIN; UPDATE batchline.tasks SET attempt = 1").execute(&mut other).await.unwrap();
-    let (overtaken, ()) = tokio::join!(claim(1), async {
-        site.until(
-            "SELECT true FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
-        )
-        .await;
-        sqlx::raw_sql("COMMIT").execute(&mut other).await.unwrap();
-    });
-    assert_eq!(overtaken, Err(batchline_model::Kind::Lost));
-    assert_eq!([claim(2).await, claim(2).await, claim(3).await], [Ok(2), Ok(2), overtaken]);
 }

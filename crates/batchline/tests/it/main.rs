@@ -1,5 +1,6 @@
 //! The `batchline` command, as real processes against real servers.
 
+mod attempts;
 mod bad_input;
 mod calls;
 mod chaos;

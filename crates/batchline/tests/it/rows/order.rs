@@ -1,5 +1,5 @@
 use super::{before_insert, site_with};
-use crate::support::{Site, csv, load_job};
+use crate::support::{Output, Site, csv, gate::Gate, load_job};
 
 /// Two files of `rows` lines each, numbered on from one to the other.
 async fn site(tables: &str, keys: &[&str], header: &str, rows: u64, line: impl Fn(u64) -> String) -> Site {
@@ -27,6 +27,31 @@ async fn ordered_commits_in_input_order_though_keys_are_apart_and_the_first_chun
         let in_place = "SELECT count(*) FROM (SELECT n, rank() OVER (ORDER BY turn) FROM t) r WHERE n = rank";
         assert_eq!(site.row(in_place).await, "120", "{slots} slots");
     }
+}
+
+#[tokio::test]
+async fn a_stop_lets_no_chunk_pass_one_that_waits_for_its_retry() {
+    let hook = before_insert(
+        "IF NEW.n = 1 THEN IF nextval('tries') = 1 THEN
+            PERFORM pg_advisory_xact_lock_shared(7, 7); RAISE 'busy' USING ERRCODE = '40001'; END IF; END IF",
+    );
+    let tables = format!("CREATE TABLE t (n int, turn serial); CREATE SEQUENCE tries; {hook}");
+    let site = site(&tables, &["chunk: 1", "ordered: true"], "n", 1, |n| n.to_string()).await;
+    let gate = Gate::shut(&site).await;
+    let run = site.spawn("run job.yaml --slots 2");
+    gate.holds(1).await;
+    site.until("SELECT count(*) = 1 FROM batchline.tasks WHERE parked").await;
+    // What a stop does to a task that is ready, in one transaction. The worker hears of it only with a heartbeat.
+    site.sql(
+        "UPDATE batchline.step_executions SET ending = 'stopped' WHERE step = 'load';
+         UPDATE batchline.executions SET status = 'stopping'; DELETE FROM batchline.tasks WHERE NOT parked",
+    )
+    .await;
+    site.until("SELECT NOT EXISTS (SELECT FROM batchline.tasks WHERE parked)").await;
+    gate.open().await;
+    Output::of(&run).await.says("stopped");
+    site.cli("run job.yaml").await.exits(0);
+    assert_eq!(site.sql("SELECT n FROM t ORDER BY turn").await, ["1", "2"]);
 }
 
 #[tokio::test]
