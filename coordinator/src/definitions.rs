@@ -1,7 +1,7 @@
 //! Parsed job files, kept by digest.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
 };
 
@@ -20,22 +20,22 @@ pub struct Definition {
     pub digest: Vec<u8>,
     pub text: Arc<str>,
     pub job: Arc<Job>,
+    /// The steps of which the text could name a value. Those of others need not be handed on.
+    pub used_steps: Arc<HashSet<String>>,
 }
 
 impl Definition {
     pub fn parse(text: &str) -> Result<Definition, Failure> {
-        Ok(Definition { digest: resume::digest(text), text: text.into(), job: Arc::new(Job::parse(text)?) })
+        let job = Arc::new(Job::parse(text)?);
+        let may_use = |step: &String| {
+            text.match_indices(step).any(|(at, _)| text[at + step.len()..].starts_with(['.', '"', '\\']))
+        };
+        let used_steps = Arc::new(job.steps.iter().map(|step| step.name.clone()).filter(may_use).collect());
+        Ok(Definition { digest: resume::digest(text), text: text.into(), job, used_steps })
     }
 
     pub fn replaying(&self, step: &str) -> Result<Definition, Failure> {
         Ok(Definition { job: Arc::new(self.job.replaying(step)?), ..self.clone() })
-    }
-
-    /// Whether the text could name a value of this step. Others need not be handed on.
-    pub fn may_use(&self, step: &str) -> bool {
-        self.text
-            .match_indices(step)
-            .any(|(at, _)| self.text[at + step.len()..].starts_with(['.', '"', '\\']))
     }
 }
 

@@ -85,7 +85,7 @@ impl Change<'_> {
         let job = &self.definition.job;
         let mut bound = self.execution.params.0.clone();
         for name in job.before(index).into_iter().map(|earlier| &job.steps[earlier].name) {
-            if self.definition.may_use(name) {
+            if self.definition.used_steps.contains(name) {
                 bound.extend(
                     steps
                         .iter()
