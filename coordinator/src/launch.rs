@@ -52,7 +52,12 @@ pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) ->
     }
     let inherited = params::inherit(&job, &instances::last_outputs(&mut launch.db, &job.name).await?);
     let bound = params::bind(&job, &launch.given, &inherited)?;
-    let identity = resume::digest(&proto::to_document(&bound.identity));
+    // Its `default_from` may have moved on since the unfinished instance was launched.
+    let unfinished = match bound.is_open_ended {
+        true => instances::unfinished_open_ended(&mut launch.db, &job.name).await?,
+        false => None,
+    };
+    let identity = unfinished.unwrap_or_else(|| resume::digest(&proto::to_document(&bound.identity)));
     match instances::newest(&mut launch.db, &job.name, &identity).await? {
         Some(instance) if !(request.again || bound.is_open_ended && instance.is_completed) => {
             launch.resume(instance.last_execution, &resume::Request::default()).await
@@ -60,8 +65,15 @@ pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) ->
         earlier => {
             let serial = earlier.map_or(1, |instance| instance.serial + 1);
             let (identity, inherited) = (&identity, &inherited);
-            let new =
-                NewInstance { job: &job.name, identity, serial, now_micros: None, inherited, replay: None };
+            let new = NewInstance {
+                job: &job.name,
+                identity,
+                serial,
+                now_micros: None,
+                inherited,
+                is_open_ended: bound.is_open_ended,
+                replay: None,
+            };
             let instance = instances::insert(&mut launch.db, new).await?;
             launch.start(instance, &bound.values, None).await
         }
@@ -159,6 +171,15 @@ impl<'a> Launch<'a> {
             status if status.is_live() => return Ok(answer(Outcome::AlreadyRunning, last.id)),
             _ => {}
         }
+        if let Some(replay) = &last.replay
+            && !steps::is_current(&mut self.db, replay.of_run).await?
+        {
+            let message = format!(
+                "cannot resume replay {}: step `{}` has since been done afresh",
+                last.id, replay.step
+            );
+            return Err(Failure::invalid(message).advise(format!("`batchline abandon {}`", last.id)).into());
+        }
         let past = self.past(&last).await?;
         if !job.restartable && !past.is_empty() {
             return refuse("the job says `restartable: false`");
@@ -189,13 +210,13 @@ impl<'a> Launch<'a> {
         let past = steps.into_iter().filter_map(|step| {
             let (_, fingerprint) = runs.iter().find(|(run, _)| Some(*run) == step.step_run)?;
             let ledger = &step.ledger;
-            let may_have_written = ledger.finished || ledger.tally.written > 0 || ledger.unfenced;
             Some(Past {
                 fingerprint: fingerprint.clone(),
                 settled: step.settled,
                 committed: ledger.has_committed(),
                 unfenced: ledger.unfenced,
-                appended: may_have_written && ledger.terms.as_ref().is_some_and(|terms| terms.appends),
+                appended: ledger.may_have_written()
+                    && ledger.terms.as_ref().is_some_and(|terms| terms.appends),
                 name: step.step?,
             })
         });

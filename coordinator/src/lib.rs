@@ -28,7 +28,7 @@ pub mod web;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
 };
 
 use batchline_model::{Failure, Limit, Located, Scope, schedule::Evaluator};
@@ -68,6 +68,7 @@ pub struct Coordinator {
     conditions: Conditions,
     evaluator: Evaluator,
     definitions: Definitions,
+    has_duties: AtomicBool,
     /// The signals are only shortcuts: whoever waits on one also polls.
     tasks_changed: Notify,
     turns_changed: Notify,
@@ -96,6 +97,7 @@ impl Coordinator {
             conditions,
             evaluator,
             definitions: Definitions::default(),
+            has_duties: AtomicBool::new(false),
             tasks_changed: Notify::new(),
             turns_changed: Notify::new(),
             calls_given_back: Notify::new(),
@@ -106,7 +108,7 @@ impl Coordinator {
             broker_trouble: Mutex::default(),
             stopping: CancellationToken::new(),
         });
-        duties::end_orphans(&coordinator).await.map_err(|error| error.0)?;
+        duties::start_sweeping(&coordinator).await.map_err(|error| error.0)?;
         Ok(coordinator)
     }
 

@@ -92,6 +92,7 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
         serial: earlier.as_ref().map_or(1, |instance| instance.serial + 1),
         now_micros: Some(of.now_micros),
         inherited: &of.inherited,
+        is_open_ended: false,
         replay: Some(&replay),
     };
     let instance = instances::insert(&mut launch.db, new).await?;

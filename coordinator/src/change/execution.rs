@@ -175,9 +175,12 @@ impl Change<'_> {
             if is_stage || step.status != StepStatus::Completed {
                 plan::drop_outputs(&mut self.db, step.run()).await?;
             }
-            // With no fence raised, a row that seems not to have been replayed may have been.
-            if self.execution.replay.is_some() && !step.ledger.unfenced {
-                rejects::give_back(&mut self.db, step.run()).await?;
+        }
+        // With no fence raised, a row that seems not to have been replayed may have been. A replay has its run
+        // from its launch, though its step may never have started.
+        if self.execution.replay.is_some() && !steps.iter().any(|step| step.ledger.unfenced) {
+            for (run, _) in steps::current_runs(&mut self.db, self.execution.instance).await? {
+                rejects::give_back(&mut self.db, run).await?;
             }
         }
         if self.execution.status == Status::Completed && self.execution.replay.is_none() {
@@ -235,16 +238,10 @@ impl Change<'_> {
                 ("has completed".to_owned(), "only a failed or stopped one can be".to_owned())
             }
             (_, Some(later)) => ("was resumed".to_owned(), format!("see execution {later}")),
-            // Only its receipts can tell which rows were written, and the others would be stranded.
-            (_, None)
-                if self.execution.replay.is_some()
-                    && self.steps().await?.iter().any(|step| step.ledger.unfenced) =>
-            {
-                (
-                    "is a replay that was cut off".to_owned(),
-                    format!("finish it with `batchline restart {id}`"),
-                )
-            }
+            (_, None) if self.would_strand_rows().await? => (
+                "is a replay that was cut off".to_owned(),
+                format!("finish it with `batchline restart {id}`"),
+            ),
             (_, None) => {
                 self.execution.status = Status::Abandoned;
                 let steps = self.steps().await?;
@@ -255,6 +252,15 @@ impl Change<'_> {
             }
         };
         Err(Failure::invalid(format!("cannot abandon execution {id}, which {problem}")).advise(advice).into())
+    }
+
+    /// Only the receipts of a replay that was cut off can tell which of its rows are still to be written.
+    async fn would_strand_rows(&mut self) -> Result<bool> {
+        let Some(of_run) = self.execution.replay.as_ref().map(|replay| replay.of_run) else {
+            return Ok(false);
+        };
+        let is_cut_off = self.steps().await?.iter().any(|step| step.ledger.unfenced);
+        Ok(is_cut_off && steps::is_current(&mut self.db, of_run).await?)
     }
 
     /// Its process is gone, and with it the workers that could raise its fences. The restart raises them.

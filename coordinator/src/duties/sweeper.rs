@@ -1,7 +1,7 @@
 //! Finds what time alone has changed: leases that ran out, deadlines, dead processes and free places.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -67,11 +67,16 @@ impl Sweep<'_> {
     async fn run(&mut self, judge_silence: bool, tidy: bool) -> Result<()> {
         let (coordinator, repository) = (self.coordinator, &self.coordinator.repository);
         if judge_silence {
+            self.end_orphans().await?;
+        }
+        if !coordinator.has_duties.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        if judge_silence {
             let expired = attempts::expired(&mut *repository.connection().await?, coordinator.scope).await?;
             for attempt in expired {
                 self.note(&format!("take back task {}", attempt.task), reclaim(coordinator, attempt).await)?;
             }
-            self.end_orphans().await?;
             self.note("gather the workers' limits", limits::gather_declared(coordinator).await)?;
         }
         let overdue = executions::overdue(&mut *repository.connection().await?, coordinator.scope).await?;

@@ -30,6 +30,7 @@ pub struct NewInstance<'a> {
     /// The present, if not given.
     pub now_micros: Option<i64>,
     pub inherited: &'a Values,
+    pub is_open_ended: bool,
     pub replay: Option<&'a Replay>,
 }
 
@@ -41,14 +42,22 @@ pub async fn newest(db: &mut Db, job: &str, identity: &[u8]) -> Result<Option<In
     Ok(query_as(sql).bind(job).bind(identity).fetch_optional(db).await?)
 }
 
+/// The identity of the job's newest open-ended instance, if that can still run.
+pub async fn unfinished_open_ended(db: &mut Db, job: &str) -> Result<Option<Vec<u8>>> {
+    let sql = "SELECT identity FROM (SELECT * FROM instances WHERE job = $1 AND open_ended ORDER BY id DESC LIMIT 1) newest
+        WHERE completed_at IS NULL AND NOT is_closed(id)";
+    Ok(query_scalar(sql).bind(job).fetch_optional(db).await?)
+}
+
 pub async fn insert(db: &mut Db, new: NewInstance<'_>) -> Result<i64> {
-    let sql = "INSERT INTO instances (job, identity, serial, now_micros, inherited, replay, replay_of)
+    let sql =
+        "INSERT INTO instances (job, identity, serial, now_micros, inherited, replay, replay_of, open_ended)
         VALUES ($1, $2, $3, coalesce($4, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint), $5, $6,
-            (SELECT instance FROM executions WHERE id = $7))
+            (SELECT instance FROM executions WHERE id = $7), $8)
         RETURNING id";
     let query = query_scalar(sql).bind(new.job).bind(new.identity).bind(new.serial).bind(new.now_micros);
     let query = query.bind(Doc(new.inherited)).bind(new.replay.map(Doc));
-    Ok(query.bind(new.replay.map(|replay| replay.of_execution)).fetch_one(db).await?)
+    Ok(query.bind(new.replay.map(|replay| replay.of_execution)).bind(new.is_open_ended).fetch_one(db).await?)
 }
 
 /// The parameters and step values of the job's last completed instance.
@@ -61,7 +70,7 @@ pub async fn last_outputs(db: &mut Db, job: &str) -> Result<Values> {
 /// Refused, with `false`, once a step has begun under the earlier values.
 pub async fn inherit_if_unstarted(db: &mut Db, id: i64, inherited: &Values) -> Result<bool> {
     let sql = "UPDATE instances SET inherited = $2
-        WHERE id = $1 AND NOT EXISTS (SELECT FROM step_runs WHERE instance = $1 AND current)";
+        WHERE id = $1 AND NOT EXISTS (SELECT FROM step_runs WHERE instance = $1)";
     Ok(query(sql).bind(id).bind(Doc(inherited)).execute(db).await?.rows_affected() == 1)
 }
 

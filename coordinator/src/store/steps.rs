@@ -43,6 +43,12 @@ impl Ledger {
         self.has_committed() || self.unfenced
     }
 
+    /// A row that was skipped may have been taken by an earlier writer, or by a replay.
+    pub fn may_have_written(&self) -> bool {
+        let has_rows = self.tally.written > 0 || self.tally.skipped > 0;
+        has_rows || self.finished || self.begun || self.unfenced || self.state.is_some()
+    }
+
     pub fn warning(&self) -> Option<String> {
         let names = self.unplanned.join(", ");
         (!names.is_empty()).then(|| {
@@ -195,6 +201,10 @@ pub async fn current_runs(db: &mut Db, instance: i64) -> Result<Vec<(Uuid, Finge
     let sql = "SELECT id, rule, params FROM step_runs WHERE instance = $1 AND current";
     let runs: Vec<(Uuid, Vec<u8>, Vec<u8>)> = query_as(sql).bind(instance).fetch_all(db).await?;
     Ok(runs.into_iter().map(|(id, rule, params)| (id, Fingerprint { rule, params })).collect())
+}
+
+pub async fn is_current(db: &mut Db, run: Uuid) -> Result<bool> {
+    Ok(query("SELECT FROM step_runs WHERE id = $1 AND current").bind(run).fetch_optional(db).await?.is_some())
 }
 
 pub async fn set_aside(db: &mut Db, instance: i64, steps: &[String]) -> Result<()> {

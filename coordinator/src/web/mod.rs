@@ -26,7 +26,6 @@ use tokio::sync::mpsc;
 use crate::{Coordinator, access::Access, tls::Listener};
 
 const BODY_BYTES_MAX: usize = 16 << 10;
-const ORPHAN_CHECK_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 struct Web {
@@ -43,11 +42,6 @@ pub async fn serve(
     access: Access,
     restarts: Option<mpsc::Sender<Restart>>,
 ) -> io::Result<()> {
-    if restarts.is_some() {
-        tokio::spawn(
-            coordinator.stopping.clone().run_until_cancelled_owned(end_orphans(coordinator.clone())),
-        );
-    }
     let web = Web { coordinator, access, has_tls: listener.has_tls(), restarts };
     let routes = Router::new()
         .route("/", get(pages::runs::show))
@@ -73,15 +67,6 @@ pub async fn serve(
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .layer(from_fn(guard::headers));
     axum::serve(listener, routes.with_state(web)).await
-}
-
-/// With no cluster to notice, a `run` that was killed would be shown as running for ever.
-async fn end_orphans(coordinator: Arc<Coordinator>) {
-    loop {
-        tokio::time::sleep(ORPHAN_CHECK_EVERY).await;
-        // The pages tell of a repository that does not answer.
-        let _ = crate::duties::end_orphans(&coordinator).await;
-    }
 }
 
 fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Web> {

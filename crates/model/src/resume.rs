@@ -15,22 +15,26 @@ pub fn digest(text: &str) -> Vec<u8> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fingerprint {
     pub rule: Vec<u8>,
-    /// Of the parameters that the rule mentions.
+    /// Of the parameters that the step can see.
     pub params: Vec<u8>,
 }
 
 impl Fingerprint {
     pub fn of(job: &Job, step: &Step, params: &Values) -> Fingerprint {
         let part = |component: &Component| json!([component.kind, component.options.canonical()]);
-        let parts: Vec<_> = match &step.work {
-            Work::Chunks { read, process, write } => {
-                [read].into_iter().chain(process).chain(write).map(part).collect()
-            }
-            Work::Tasklet(tasklet) => vec![part(tasklet)],
+        let components: Vec<_> = match &step.work {
+            Work::Chunks { read, process, write } => [read].into_iter().chain(process).chain(write).collect(),
+            Work::Tasklet(tasklet) => vec![tasklet],
         };
+        let has = |kind: &str| components.iter().any(|component| component.kind == kind);
+        let parts: Vec<_> = components.iter().copied().map(part).collect();
         let totals: Vec<_> = step.totals.iter().map(|(name, text)| [name, &text.value]).collect();
         let rule = json!([job.timezone.name(), parts, totals]).to_string();
-        let mentioned: Vec<_> = params.iter().filter(|(name, _)| mentions(&rule, name)).collect();
+        // Users' Rust and a script that is a tasklet are given them all. A script for rows lists those it wants.
+        let sees_all = has("custom") || has("command") && step.is_tasklet();
+        let is_listed = |name: &str| has("command") && rule.contains(&format!("\"{name}\""));
+        let is_used = |(name, _): &(&String, _)| sees_all || is_listed(name) || mentions(&rule, name);
+        let mentioned: Vec<_> = params.iter().filter(is_used).collect();
         Fingerprint { params: digest(&json!(mentioned).to_string()), rule: digest(&rule) }
     }
 }

@@ -59,3 +59,21 @@ fn from_sets_later_steps_aside_but_appends_again_only_by_force() {
     assert_refused(from("a", false), "step `b` would append");
     assert_eq!(from("a", true).unwrap(), "abc");
 }
+
+#[test]
+fn users_code_is_taken_to_use_every_parameter_that_it_can_see() {
+    let chunks =
+        |processor| format!("read: {{ range: {{}} }}, process: [{processor}], write: {{ discard: {{}} }}");
+    for (work, uses_q) in [
+        ("custom: mine".to_owned(), true),
+        ("command: { use: mine }".to_owned(), true),
+        (chunks("custom: mine"), true),
+        (chunks("command: { values: [q] }"), true),
+        (chunks("command: { values: [p] }"), false),
+        (chunks("drop: [q]"), false),
+    ] {
+        let job = job(&format!("steps: [{{ name: a, {work} }}]"));
+        let [one, two] = [1, 2].map(|q| Fingerprint::of(&job, &job.steps[0], &values(1, q)));
+        assert_eq!(one != two, uses_q, "{work}");
+    }
+}

@@ -43,6 +43,40 @@ steps:
         site.cli(&format!("run job.yaml -p until={until}")).await.exits(code);
     }
     assert_eq!(logged(&site).await, ["0-10", "10-30"]);
+    mend(&site).await;
+    site.cli("restart 2 --from a").await.exits(0);
+    assert_eq!(logged(&site).await[2], "10-20");
+}
+
+#[tokio::test]
+async fn an_open_ended_launch_resumes_the_unfinished_instance_though_its_value_has_moved_on() {
+    let site = site(&format!(
+        "params: {{ since: {{ type: integer, default: 0, default_from: last.next.n }} }}
+steps:
+  - {{ name: a, {LOG} }}
+  - {{ name: b, when: ':since = 0', {FAIL_UNTIL_MENDED} }}
+  - {{ name: next, sql: {{ run: 'SELECT :since + 1 AS n' }} }}"
+    ))
+    .await;
+    site.cli("run job.yaml").await.exits(1);
+    site.cli("run job.yaml -p since=5").await.exits(0);
+    mend(&site).await;
+    for (since, lines) in [("0", 2), ("1", 3)] {
+        assert_eq!(site.cli("run job.yaml --json").await.exits(0).json()["params"]["since"], since);
+        assert_eq!(logged(&site).await.len(), lines);
+    }
+}
+
+#[tokio::test]
+async fn watch_ends_when_the_run_that_it_follows_is_killed() {
+    let site = site(&format!("steps: [{{ name: a, {WAIT} }}]")).await;
+    let gate = Gate::shut(&site).await;
+    let run = site.spawn("run job.yaml");
+    gate.holds(1).await;
+    let watch = site.spawn("watch 1");
+    watch.wait_for_log("a: ").await;
+    drop(run);
+    Output::of(&watch).await.exits(1).says("ended without warning");
 }
 
 #[tokio::test]

@@ -96,3 +96,30 @@ async fn abandoning_a_failed_replay_gives_its_rows_back() {
     site.sql("DROP TRIGGER hook ON t").await;
     assert_eq!(replay(&site, "1").await, [3, 0, 1, 2]);
 }
+
+#[tokio::test]
+async fn a_replay_that_is_abandoned_before_its_step_starts_gives_its_rows_back() {
+    let job = load_job(&["skip: { limit: 1 }"]).replace("table: t", "table: t, use: shop");
+    let site = site_with("CREATE TABLE t (n int CONSTRAINT small CHECK (n < 10))", &job, "n\n30\n").await;
+    site.write("batchline.yaml", format!("resources: {{ shop: {{ postgres: {{ url: '{}' }} }} }}", site.url));
+    site.write("other.yaml", "resources: {}");
+    site.cli("run job.yaml").await.exits(0);
+    site.sql("ALTER TABLE t DROP CONSTRAINT small").await;
+    site.cli("replay 1 --step load --config other.yaml").await.exits(2);
+    site.cli("abandon 2").await.exits(0);
+    assert_eq!(replay(&site, "1").await, [1, 0, 1, 0]);
+}
+
+#[tokio::test]
+async fn rows_are_not_written_both_by_a_replay_and_by_doing_their_step_afresh() {
+    let job = load_job(&["skip: { limit: 1 }", "expect: ':load.skipped = 0'"]);
+    let site = site_with("CREATE TABLE t (n int CONSTRAINT small CHECK (n < 10))", &job, "n\n30\n").await;
+    site.cli("run job.yaml").await.exits(1);
+    site.sql("ALTER TABLE t DROP CONSTRAINT small").await;
+    with_fault(&site, "replay 1 --step load", "before_commit:1:kill").await.says("fault fired");
+    site.cli("restart 1 --from load").await.exits(2).says("a second time");
+    site.cli("restart 1 --from load --force").await.exits(0);
+    site.cli("restart 2").await.exits(2).says("has since been done afresh");
+    site.cli("abandon 2").await.exits(0);
+    assert_eq!(site.row("SELECT count(*) FROM t").await, "1");
+}

@@ -84,3 +84,13 @@ async fn every_writer_gets_the_same_rows_of_a_table_that_changes() {
     site.cli("abandon 3").await.exits(0);
     assert_eq!(site.row(kept).await, "0");
 }
+
+#[tokio::test]
+async fn from_is_refused_when_only_the_first_writer_has_appended() {
+    let site = site(0).await;
+    site.sql("ALTER TABLE lines ADD CHECK (id <> 1)").await;
+    site.write("in.csv", csv("id", 3, |id| id.to_string()));
+    site.cli("run job.yaml").await.exits(1);
+    assert_eq!(site.row("SELECT count(*) FROM orders").await, "3");
+    site.cli("restart 1 --from load").await.exits(2).says("a second time");
+}
