@@ -103,7 +103,7 @@ impl Host for EngineHost {
             ListStagedRequest { step_execution: self.step_execution, stage: stage.to_owned(), after };
         let page =
             self.link.work(PATIENCE, async |mut client| client.list_staged(request.clone()).await).await?;
-        Ok(page.pieces.iter().map(|it| Staged { piece: it.piece, rows: it.rows }).collect())
+        Ok(page.pieces.iter().map(|it| Staged { piece: it.piece, rows: it.rows, kind: it.kind }).collect())
     }
 
     async fn staged_bytes(&self, piece: i64) -> Result<Vec<u8>> {

@@ -289,13 +289,19 @@ pub async fn mark_committed(db: &mut Db, run: Uuid, commits: Commits) -> Result<
 }
 
 pub async fn staged(db: &mut Db, instance: i64, step: &str, after: Option<i64>) -> Result<Vec<Piece>> {
-    let sql = "SELECT id, written FROM chunks
+    let sql = "SELECT id, written, substring(output FOR 8) FROM chunks
         WHERE step_run = (SELECT id FROM step_runs WHERE instance = $1 AND step = $2 AND current)
-            AND position > coalesce((SELECT position FROM chunks WHERE id = $3), '{}') AND written > 0
+            AND position > coalesce((SELECT position FROM chunks WHERE id = $3), '{}')
+            AND (written > 0 OR output IS NOT NULL)
         ORDER BY position LIMIT $4";
-    let pieces: Vec<(i64, i64)> =
+    let pieces: Vec<(i64, i64, Option<[u8; 8]>)> =
         query_as(sql).bind(instance).bind(step).bind(after).bind(PIECES_PER_PAGE).fetch_all(db).await?;
-    Ok(pieces.into_iter().map(|(piece, rows)| Piece { piece, rows: rows as u64 }).collect())
+    let piece = |(piece, rows, kind): (_, i64, Option<_>)| Piece {
+        piece,
+        rows: rows as u64,
+        kind: kind.map_or(0, u64::from_be_bytes),
+    };
+    Ok(pieces.into_iter().map(piece).collect())
 }
 
 pub async fn committed(db: &mut Db, run: Uuid, after: Option<i64>) -> Result<Vec<(i64, Uuid)>> {

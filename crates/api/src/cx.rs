@@ -85,6 +85,8 @@ pub type Permit = Box<dyn Send>;
 pub struct Staged {
     pub piece: i64,
     pub rows: u64,
+    /// Its first eight bytes, which are alike for pieces with the same columns.
+    pub kind: u64,
 }
 
 impl Cx {

@@ -22,7 +22,7 @@ pub use batchline_values::{self as values, Type, Value, Values, Zone};
 pub use column::{Column, arrow_type, is_unique_on, spelling_of, type_of, with_key_part, with_spelling};
 pub use cx::{Calls, Cx, Host, Permit, Staged};
 pub use registry::{Build, BuildCustom, Language, Offer, Registry, Setup, Totals};
-pub use resources::{Probe, Resource, Resources, expand_variables};
+pub use resources::{Probe, Resource, Resources, expand_noting, expand_variables};
 pub use rows::{BadRow, Processor, Rows, Sifted};
 pub use serde_json::Value as Json;
 pub use source::{

@@ -236,6 +236,11 @@ fn in_file(mut failure: Failure, file: &Path) -> Failure {
 
 /// Replaces each `${NAME}` from the environment. The result may be a secret, and is in no error.
 pub fn expand_variables(text: &Located<String>) -> Result<String> {
+    expand_noting(text, |_| {})
+}
+
+/// The same, and shows each variable's value to `note`.
+pub fn expand_noting(text: &Located<String>, mut note: impl FnMut(&str)) -> Result<String> {
     let (mut expanded, mut rest) = (String::new(), text.as_str());
     while let Some((before, after)) = rest.split_once("${") {
         let unclosed = || Failure::invalid("`${` has no closing `}`").on_line(text.line);
@@ -245,6 +250,7 @@ pub fn expand_variables(text: &Located<String>) -> Result<String> {
                 .on_line(text.line)
                 .advise("set it where the worker, or `run`, is started")
         })?;
+        note(&value);
         expanded.extend([before, &value]);
         rest = after;
     }

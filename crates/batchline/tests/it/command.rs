@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use batchline_testkit::eventually;
+use batchline_testkit::{Process, eventually};
 
-use crate::support::{Site, csv, load_job, project_file};
+use crate::support::{Output, Site, csv, load_job, project_file};
 
 /// A site whose job sends `in.csv`, with the numbers from 1 to 30, through a Python script into `t`.
 async fn scripted(script: &str, limit: &str, keys: &[&str]) -> Site {
@@ -103,4 +103,38 @@ async fn an_answer_with_nan_is_told_to_give_null() {
     let script = "for line in sys.stdin: print(json.dumps(json.loads(line) | {'pid': float('nan')}))";
     let site = scripted(script, "", &[]).await;
     site.cli("run job.yaml").await.exits(1).says("JSON has no NaN or Infinity (print null");
+}
+
+#[tokio::test]
+async fn only_true_filters_a_row() {
+    let script = "for line in sys.stdin: print(json.dumps(json.loads(line) | {'pid': 1, '_filter': 0}))";
+    scripted(script, "", &[]).await.cli("run job.yaml").await.exits(1).says("give true or false");
+}
+
+#[tokio::test]
+async fn a_tasklet_ends_though_a_process_that_left_its_group_holds_its_output() {
+    let script = "if os.fork(): time.sleep(0.2); print('{\"n\": 7}', end='')
+else:
+  os.setsid()
+  while os.path.exists('it.py'): time.sleep(0.05)";
+    let site = scripted(script, "", &[]).await;
+    site.write("job.yaml", "job: j\nsteps: [{ name: a, command: { set: { n: integer } } }]");
+    assert_eq!(site.cli("run job.yaml --json").await.exits(0).step("a")["totals"]["n"], "7");
+}
+
+#[tokio::test]
+async fn a_variable_is_hidden_where_it_is_part_of_a_value_or_has_several_lines() {
+    let site = scripted(
+        "sys.exit(os.environ['DSN'].split(':')[1].split('@')[0] + ' ' + os.environ['KEY'])",
+        "",
+        &[],
+    )
+    .await;
+    let program = "run: [python3, it.py], env: { DSN: 'app:${PASSWORD}@db', KEY: '${PEM}' }";
+    site.write("batchline.yaml", format!("resources: {{ it: {{ command: {{ {program} }} }} }}"));
+    site.write("job.yaml", "job: j\nsteps: [{ name: a, command: it }]");
+    let mut command = site.command("run job.yaml");
+    let run = Process::spawn(command.env("PASSWORD", "s3cret1").env("PEM", "s3cret2\ns3cret3"));
+    let output = Output::of(&run).await.exits(1).says("*** ***");
+    assert!(!format!("{output:?}").contains("s3cret"), "{output:?}");
 }

@@ -106,3 +106,32 @@ async fn the_gentle_example_archives_old_orders_under_limits() {
     assert_eq!(orders.count_documents(doc! {}).await.unwrap(), 3099);
     assert_eq!(orders.count_documents(doc! { "email": "customer2@example.com" }).await.unwrap(), 4);
 }
+
+#[tokio::test]
+async fn a_validator_may_refuse_every_field_of_every_row() {
+    let Some((site, database)) = Site::with_mongo().await else { return };
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    let properties: Document =
+        names.iter().map(|name| (name.to_string(), doc! { "bsonType": "int" }.into())).collect();
+    let create = doc! { "create": "c", "validator": { "$jsonSchema": { "properties": properties } } };
+    database.run_command(create).await.unwrap();
+    site.write("in.csv", csv(&names.join(","), 25_000, |_| ["x"; 8].join(",")));
+    site.write("job.yaml", job("csv: { path: in.csv }", "mongodb: { collection: c }", ""));
+    site.cli("run job.yaml").await.exits(1).says("in.csv line 2").says("failed validation");
+}
+
+#[tokio::test]
+async fn a_date_within_json_is_cut_only_when_asked_and_a_whole_decimal_is_an_integer() {
+    let Some((site, database)) = Site::with_mongo().await else { return };
+    let value = r#"{"at": [{"$date": "2024-01-01T00:00:00.123456Z"}], "n": {"$numberDecimal": "1.5E+3"}}"#;
+    site.write("in.jsonl", format!("{{\"v\": {value}}}"));
+    let write = |more| format!("mongodb: {{ collection: c, json: [v]{more} }}");
+    site.write("job.yaml", job("jsonl: { path: in.jsonl }", &write(""), ""));
+    site.cli("run job.yaml").await.exits(1).says("timestamps: truncate");
+    site.write("job.yaml", job("jsonl: { path: in.jsonl }", &write(", timestamps: truncate"), ""));
+    site.cli("run job.yaml").await.exits(0);
+    assert_eq!(documents(&database, "_id").await.len(), 1);
+    let read = "mongodb: { collection: c, columns: { n: { path: v.n, type: bigint } } }";
+    site.write("job.yaml", job(read, "discard: {}", "totals: { n: sum(n) }"));
+    assert_eq!(site.cli("run job.yaml --again --json").await.exits(0).step("load")["totals"]["n"], "1500");
+}

@@ -114,3 +114,60 @@ async fn the_name_as_it_is_filled_in_picks_tabs_and_compression() {
         assert!(fs::read(site.path(out)).unwrap().starts_with(start), "{out}");
     }
 }
+
+async fn copied(site: &Site, job: &str) -> String {
+    site.write("job.yaml", job);
+    let _ = fs::remove_file(site.path("out.csv"));
+    site.cli("run job.yaml --again").await.exits(0);
+    fs::read_to_string(site.path("out.csv")).unwrap()
+}
+
+const TO_CSV: &str = "csv: { path: out.csv }";
+
+#[tokio::test]
+async fn a_stage_hands_on_the_columns_of_all_its_pieces_even_with_no_rows() {
+    let site = Site::new().await;
+    site.write("in1.csv", "a,b\n1,2\n");
+    site.write("in2.csv", "a,b,c\n3,4,5\n");
+    for (condition, expected) in [("true", "a,b,c\n1,2,\n3,4,5\n"), ("false", "a,b,c\n")] {
+        let first = job("csv: { path: 'in*.csv' }", "stage: s", &format!("process: [filter: '{condition}']"));
+        let both = format!("{first}\n  - {{ name: out, read: {{ stage: s }}, write: {{ {TO_CSV} }} }}");
+        assert_eq!(copied(&site, &both).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn an_instant_in_parquet_that_is_declared_a_timestamp_is_in_the_zone_of_the_job() {
+    let site = Site::new().await;
+    site.write("in.csv", "t\n2026-06-01 12:00:00+02\n");
+    site.write(
+        "job.yaml",
+        job("csv: { path: in.csv, columns: { t: timestamptz } }", "parquet: { path: t.parquet }", ""),
+    );
+    site.cli("run job.yaml").await.exits(0);
+    let back = job("parquet: { path: t.parquet, columns: { t: timestamp } }", TO_CSV, "");
+    let text = copied(&site, &format!("timezone: Europe/Paris\n{back}")).await;
+    assert!(text.contains("12:00:00"), "{text}");
+}
+
+#[tokio::test]
+async fn the_end_mark_of_dos_is_no_row_unless_it_is_quoted() {
+    let site = Site::new().await;
+    site.write("in.csv", "code\r\nA\r\n\"\x1a\"\r\n\x1a");
+    assert_eq!(copied(&site, &job("csv: { path: in.csv }", TO_CSV, "")).await, "code\nA\n\"\x1a\"\n");
+}
+
+#[tokio::test]
+async fn an_empty_value_takes_a_pattern_to_no_other_folder() {
+    let site = Site::new().await;
+    let files = ["in/top.csv", "in/keep/deep.csv"];
+    files.iter().for_each(|name| site.write(name, "a"));
+    for (pattern, code) in
+        [("in/*{v}*", 1), ("in/{v}/*.csv", 1), ("in/{v}{v}/top.csv", 1), ("in/none{v}*", 0)]
+    {
+        let step = format!("name: a, files: {{ delete: '{pattern}' }}");
+        site.write("job.yaml", format!("job: j\nparams: {{ v: {{ type: text }} }}\nsteps: [{{ {step} }}]"));
+        site.cli("run job.yaml --again -p v=").await.exits(code);
+        assert!(files.iter().all(|name| site.path(name).exists()), "{pattern}");
+    }
+}

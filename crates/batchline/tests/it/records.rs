@@ -71,3 +71,38 @@ async fn a_header_and_a_trailer_serve_in_conditions_statements_and_paths() {
     site.cli("run job.yaml").await.exits(0);
     assert_eq!(site.sql("SELECT id FROM t ORDER BY id").await, ["1", "2", "7", "200"]);
 }
+
+#[tokio::test]
+async fn a_declared_key_is_found_whatever_else_the_files_hold_or_else_refused() {
+    let site = Site::new().await;
+    site.sql("CREATE TABLE t (paid_at date)").await;
+    let reader = "jsonl: { path: '*.jsonl', columns: { paid_at: date }, other_keys: ignore }";
+    site.write("job.yaml", job(reader, &["skip: { limit: 1 }"]));
+    site.write("a.jsonl", "{\"\": 0}\n{\"PaidAt\": \"2026-01-01\"}");
+    site.write("b.jsonl", "{\"PaidAt\":");
+    assert_eq!(site.cli("run job.yaml --json").await.exits(0).counts("load"), [3, 0, 2, 1]);
+    assert_eq!(site.row("SELECT max(paid_at) FROM t").await, "2026-01-01");
+    for other in ["paidAt", "paid_at"] {
+        site.write("b.jsonl", format!("{{\"{other}\": \"2026-01-02\"}}"));
+        site.cli("run job.yaml --again")
+            .await
+            .exits(1)
+            .says("b.jsonl")
+            .says("could be the key \"PaidAt\" or");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_file_that_should_have_a_header_is_let_by_under_allow_empty() {
+    let site = Site::new().await;
+    site.sql("CREATE TABLE t (a text)").await;
+    site.write("in.txt", "");
+    for (is_allowed, code) in [(false, 1), (true, 0)] {
+        let layout = "header: [{ width: 1, value: H }], fields: [{ name: a, width: 1 }]";
+        site.write(
+            "job.yaml",
+            job(&format!("fixed: {{ path: in.txt, {layout}, allow_empty: {is_allowed} }}"), &[]),
+        );
+        site.cli("run job.yaml").await.exits(code);
+    }
+}

@@ -44,8 +44,13 @@ pub(super) fn judge(line: &str, sent: &str, number: u64, wanted: &[String]) -> R
     if let Some(reason) = said(&answer, REFUSE) {
         return Ok(Verdict::Refuse(format!("refused it: {reason}")));
     }
-    if said(&answer, FILTER).is_some() {
-        return Ok(Verdict::Filter);
+    match find(&answer, FILTER) {
+        Some("true") => return Ok(Verdict::Filter),
+        None | Some("false" | "null") => {}
+        Some(other) => {
+            let failure = Failure::fatal(format!("answered with {} for `_filter`", quote(other)));
+            return Err(Fault::Stop(failure.advise("give true or false")));
+        }
     }
     check_none_lost(&answer, sent, wanted).map_err(Fault::Stop)?;
     Ok(wanted.iter().find(|key| find(&answer, key).is_none()).map_or(Verdict::Keep, |key| {

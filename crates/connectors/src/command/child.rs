@@ -3,13 +3,14 @@
 use std::{io, process::ExitStatus, sync::Arc, time::Duration};
 
 use bytes::BytesMut;
+use futures::future::OptionFuture;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::{
     io::AsyncWriteExt,
     process::{self, ChildStdin, ChildStdout, Command},
     task::JoinHandle,
-    time::timeout,
+    time::{Instant, sleep_until, timeout},
 };
 
 use super::{
@@ -32,6 +33,7 @@ pub(super) struct Child {
     process: process::Child,
     /// `None` once it has been killed, since its number may then be given to another.
     group: Option<Pid>,
+    killed_at: Option<Instant>,
     logging: JoinHandle<()>,
     log: Arc<Log>,
     tail: Tail,
@@ -49,6 +51,7 @@ impl Child {
             burst: 1,
             input: process.stdin.take(),
             group: process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)),
+            killed_at: None,
             process,
             logging: tokio::spawn(log.clone().follow(errors, tail.clone())),
             log,
@@ -66,6 +69,7 @@ impl Child {
                 None => std::future::pending().await,
             }
         };
+        let given_up = OptionFuture::from(self.killed_at.map(|at| sleep_until(at + GRACE)));
         tokio::select! {
             biased;
             written = write => if written.is_err() {
@@ -74,6 +78,8 @@ impl Child {
             more = self.output.fill() => return more,
             // What it started may hold the pipe open.
             _ = self.process.wait(), if self.group.is_some() => self.kill(),
+            // And may have left its group.
+            Some(()) = given_up => return self.output.end(),
         }
         true
     }
@@ -108,6 +114,7 @@ impl Child {
 
     fn kill(&mut self) {
         if let Some(group) = self.group.take() {
+            self.killed_at = Some(Instant::now());
             let _ = kill_process_group(group, Signal::KILL);
         }
     }

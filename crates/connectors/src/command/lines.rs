@@ -38,11 +38,15 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         self.buffer.drain(..self.start);
         (self.start, self.searched) = (0, self.searched - self.start);
         self.buffer.reserve(READ_BYTES);
-        self.has_ended = !matches!(self.stream.read_buf(&mut self.buffer).await, Ok(1..));
-        if self.has_ended && !self.buffer.is_empty() {
-            self.buffer.push(b'\n');
-        }
-        !self.buffer.is_empty()
+        matches!(self.stream.read_buf(&mut self.buffer).await, Ok(1..)) || self.end()
+    }
+
+    /// Reads no more. Gives whether anything is left to take.
+    pub fn end(&mut self) -> bool {
+        self.has_ended = true;
+        let is_left = self.start < self.buffer.len();
+        self.buffer.extend(is_left.then_some(b'\n'));
+        is_left
     }
 
     /// The next line among what has been read.

@@ -13,7 +13,9 @@ use std::{
     time::Duration,
 };
 
-use batchline_api::{Failure, Located, Node, Resource, Result, Setup, Span, expand_variables, quote};
+use batchline_api::{
+    Failure, Located, Node, Resource, Result, Setup, Span, expand_noting, expand_variables, quote,
+};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -87,13 +89,7 @@ impl Resource for Program {
             return Err(Failure::invalid("`timeout` must be more than 0").on_line(timeout.line));
         }
         let mut secrets = Secrets::default();
-        let mut expand = |text: &Located<String>| {
-            expand_variables(text).inspect(|expanded| {
-                if *expanded != text.value {
-                    secrets.add(expanded);
-                }
-            })
-        };
+        let mut expand = |text: &Located<String>| expand_noting(text, |value| secrets.add(value));
         let inherited = INHERITED.iter().filter_map(|name| Some(((*name).to_owned(), env::var_os(name)?)));
         let mut environment: BTreeMap<_, _> = inherited.collect();
         environment.insert("PYTHONIOENCODING".to_owned(), "utf-8".into());

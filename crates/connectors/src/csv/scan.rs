@@ -135,7 +135,9 @@ pub fn scan<const FIELDS: bool>(
     is_whole: bool,
     mut visit: impl FnMut(Record<'_>) -> bool,
 ) -> Rest {
-    let is_blank = |line: &[u8]| line.iter().all(|&byte| byte == dialect.delimiter || byte == b' ');
+    let is_blank = |line: &[u8]| {
+        line.iter().all(|&byte| [dialect.delimiter, b' ', crate::text::lines::END_MARK].contains(&byte))
+    };
     let (blocks, tail) = bytes.as_chunks::<BLOCK>();
     // The padding is a line break that ends the last record, and nothing after it counts.
     let mut padded = [b'\n'; BLOCK];

@@ -64,7 +64,7 @@ impl Template {
 
     /// Only with `whole_paths` may a value lead to another folder.
     pub fn fill(&self, scope: &Scope, whole_paths: bool) -> Result<Filled> {
-        let mut filled = Filled::default();
+        let (mut filled, mut empties) = (Filled::default(), Vec::new());
         for piece in &self.0 {
             match piece {
                 Piece::Written(text) => {
@@ -73,13 +73,28 @@ impl Template {
                 }
                 Piece::Value { name, format } => {
                     let text = value_text(name, format.as_deref(), scope, whole_paths)?;
+                    empties.extend(text.is_empty().then_some((name, filled.pattern.len())));
                     filled.text.push_str(&text);
                     filled.pattern.push_str(&glob::Pattern::escape(&text));
                 }
             }
         }
-        Ok(filled)
+        match empties.iter().find(|(_, at)| changes_depth(filled.pattern.split_at(*at))) {
+            Some((name, _)) => {
+                Err(Failure::fatal(format!("`{name}` is empty, so the path would reach other folders"))
+                    .advise(
+                        "give it a value: it cannot be empty as a whole level of a path, or between two `*`",
+                    ))
+            }
+            None => Ok(filled),
+        }
     }
+}
+
+/// Whether nothing between these two parts leaves out a level, or makes `**`.
+fn changes_depth((before, after): (&str, &str)) -> bool {
+    let (last, next) = (before.chars().next_back(), after.chars().next());
+    matches!((last, next), (None | Some('/'), None | Some('/')) | (Some('*'), Some('*')))
 }
 
 fn value_text(name: &str, format: Option<&str>, scope: &Scope, whole_paths: bool) -> Result<String> {

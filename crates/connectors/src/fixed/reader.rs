@@ -225,6 +225,12 @@ impl Format for Fixed {
     const LONG_RECORD_ADVICE: &str = "add `lines: false` if records have no line ending";
 
     fn inspect(&self, head: &Head<'_>) -> Result<Inspected<()>> {
+        if head.is_whole
+            && head.bytes.is_empty()
+            && (self.options.header.is_some() || self.options.trailer.is_some())
+        {
+            return Ok(Inspected::Empty);
+        }
         self.check_unit(head)?;
         let Some(mut start) = self.begin(head)? else { return Ok(Inspected::More) };
         self.finish(head, &mut start).map_err(|failure| failure.at(head.path))?;

@@ -15,7 +15,7 @@ pub(crate) struct Secrets(Vec<String>);
 impl Secrets {
     /// Takes each word too, since a server names the token of `Bearer TOKEN` alone.
     pub fn add(&mut self, secret: &str) {
-        for word in secret.split([' ', ';', ',', '=', '"']).chain([secret]) {
+        for word in secret.split([' ', ';', ',', '=', '"', '\n', '\r']).chain([secret]) {
             let forms = [word.to_owned(), escape(word), unescape(word), word.replace('/', "\\/")];
             self.0.extend(forms.into_iter().filter(|form| form.len() >= LENGTH_MIN));
         }

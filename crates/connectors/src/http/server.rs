@@ -9,7 +9,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchline_api::{Failure, Located, Node, Resource, Result, Span, expand_variables, quote};
+use batchline_api::{Failure, Located, Node, Resource, Result, Span, expand_noting, quote};
 use batchline_model::retry::Retry;
 use indexmap::IndexMap;
 use reqwest::{
@@ -79,8 +79,8 @@ impl Resource for Server {
             return Err(Failure::invalid("`timeout` must be more than 0").on_line(timeout.line));
         }
         let reply_bytes = reply_limit.as_ref().map_or(Ok(REPLY_BYTES), reply_bytes_of)?;
-        let (written_url, mut url) = (&url.value, parse_url(name, &url)?);
         let (mut secrets, mut headers) = (Secrets::default(), HeaderMap::new());
+        let (written_url, mut url) = (&url.value, parse_url(name, &url, &mut secrets)?);
         // A webhook's secret is in its path, and comes from the environment.
         url.path().split('/').filter(|part| !written_url.contains(part)).for_each(|part| secrets.add(part));
         pairs(&url).for_each(|pair| secrets.add(pair.split_once('=').map_or(pair, |(_, value)| value)));
@@ -97,7 +97,7 @@ impl Resource for Server {
                     .on_line(text.line)
                     .advise("write `Name: value`")
             })?;
-            let value = header_value(&key, &expand_variables(text)?, &mut secrets);
+            let value = header_value(&key, &expand_noting(text, |value| secrets.add(value))?, &mut secrets);
             headers.insert(key, value.map_err(|failure| failure.on_line(text.line))?);
         }
         let (name, timeout) = (name.to_owned(), timeout.map_or(TIMEOUT, |timeout| timeout.0));
@@ -106,14 +106,20 @@ impl Resource for Server {
     }
 }
 
-fn parse_url(name: &str, text: &Located<String>) -> Result<Url> {
+fn parse_url(name: &str, text: &Located<String>, secrets: &mut Secrets) -> Result<Url> {
+    let mut values = Vec::new();
+    let expanded = expand_noting(text, |value| values.push(value.to_owned()))?;
     // A bare `#` in a password would make its start a port, and the user a host.
     let is_usable = |url: &Url| matches!(url.scheme(), "http" | "https") && url.fragment().is_none();
-    Url::parse(&expand_variables(text)?).ok().filter(is_usable).ok_or_else(|| {
+    let url = Url::parse(&expanded).ok().filter(is_usable).ok_or_else(|| {
         Failure::fatal(format!("the URL of `{name}` is not valid"))
             .on_line(text.line)
             .advise("write https://HOST/PATH, with special characters percent-encoded")
-    })
+    })?;
+    // Messages must still be able to name the server.
+    let after_host = [url.path(), url.query().unwrap_or_default()].join("?");
+    values.iter().filter(|value| after_host.contains(*value)).for_each(|value| secrets.add(value));
+    Ok(url)
 }
 
 /// Takes the user and password out of a URL, as the value of an `Authorization` header.

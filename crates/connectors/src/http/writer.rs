@@ -2,10 +2,7 @@
 
 use std::{
     ops::ControlFlow,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use arrow_schema::SchemaRef;
@@ -130,20 +127,18 @@ impl Write for Writer {
             false => Pool::new(&sender.caller, cx, sender.concurrency),
         };
         let encoder = Encoder::new(rows, &cx.scope.zone, &sender.json)?;
-        let sending = Sending { sender, cx, rows, pool, encoder, bad_count: AtomicU64::new(0) };
-        let (mut bad, mut failure) = (Vec::new(), None);
+        let sending = Sending { sender, cx, rows, pool, encoder, bad: Mutex::default() };
+        let mut failure = None;
         let work = sender.parcels(cx, rows)?.into_iter().map(|parcel| sending.deliver(parcel));
-        let settle = |delivered: Result<Vec<BadRow>>| {
-            match delivered {
-                Ok(refused) => bad.extend(refused),
-                Err(failed) => failure = failure.take().or(Some(failed)),
-            }
+        let settle = |delivered: Result<()>| {
+            failure = failure.take().or(delivered.err());
             match failure.is_some() || sending.is_doomed() {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(Settled::Answered),
             }
         };
         sending.pool.run(work, settle).await?;
+        let mut bad = std::mem::take(&mut *sending.bad());
         bad.sort_by_key(|row| row.origin);
         failure.map_or(Ok(bad), Err)
     }
@@ -184,21 +179,25 @@ struct Sending<'a> {
     rows: &'a Rows,
     pool: Pool<'a>,
     encoder: Encoder,
-    bad_count: AtomicU64,
+    /// Not kept by each parcel: one in backoff is dropped once these are too many, and they must then still be.
+    bad: Mutex<Vec<BadRow>>,
 }
 
 impl Sending<'_> {
-    fn is_doomed(&self) -> bool {
-        self.bad_count.load(Relaxed) > self.cx.skip_limit
+    fn bad(&self) -> MutexGuard<'_, Vec<BadRow>> {
+        self.bad.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn blame(&self, row: usize, reason: &str) -> BadRow {
-        self.bad_count.fetch_add(1, Relaxed);
-        self.rows.bad_row(row, reason)
+    fn is_doomed(&self) -> bool {
+        self.bad().len() as u64 > self.cx.skip_limit
+    }
+
+    fn blame(&self, rows: impl IntoIterator<Item = usize>, reason: &str) {
+        self.bad().extend(rows.into_iter().map(|row| self.rows.bad_row(row, reason)));
     }
 
     /// The inner failure is a call whose retries are spent, after which others under way may still end.
-    async fn deliver(&self, parcel: Parcel) -> Result<Result<Vec<BadRow>>> {
+    async fn deliver(&self, parcel: Parcel) -> Result<Result<()>> {
         match self.send_all(parcel).await {
             Err(failure) if failure.kind != Kind::Row => Err(failure),
             sent => Ok(sent),
@@ -206,19 +205,20 @@ impl Sending<'_> {
     }
 
     /// A refused batch is sent again in halves, in order, until the rows at fault stand alone.
-    async fn send_all(&self, Parcel { address, rows }: Parcel) -> Result<Vec<BadRow>> {
+    async fn send_all(&self, Parcel { address, rows }: Parcel) -> Result<()> {
         let address = match address {
             Ok(address) => address,
             Err(Unaddressed::Null(reason) | Unaddressed::Unfit(reason)) => {
-                return Ok(rows.map(|row| self.blame(row, &reason)).collect());
+                self.blame(rows, &reason);
+                return Ok(());
             }
         };
-        let (mut objects, mut bad) = (Vec::with_capacity(rows.len()), Vec::new());
+        let mut objects = Vec::with_capacity(rows.len());
         for row in rows {
             let mut object = String::new();
             match self.encoder.write(&mut object, row) {
                 Ok(()) => objects.push((row, object)),
-                Err(reason) => bad.push(self.blame(row, &reason)),
+                Err(reason) => self.blame([row], &reason),
             }
         }
         let mut unsent = vec![&objects[..]];
@@ -229,10 +229,10 @@ impl Sending<'_> {
                     let (first, second) = part.split_at(part.len() / 2);
                     unsent.extend([second, first]);
                 }
-                Some((_, reason)) => bad.extend(part.iter().map(|(row, _)| self.blame(*row, &reason))),
+                Some((_, reason)) => self.blame(part.iter().map(|(row, _)| *row), &reason),
             }
         }
-        Ok(bad)
+        Ok(())
     }
 
     /// Gives the status and the reason of a refusal.

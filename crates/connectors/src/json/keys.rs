@@ -37,7 +37,7 @@ impl Keys {
         if self.walk(record).is_err() {
             self.0.truncate(known);
         }
-        if self.0.len() > COLUMNS_MAX {
+        if self.is_overfull() {
             return Err(Failure::fatal(format!("the records have over {COLUMNS_MAX} keys")).advise(NAME_THEM));
         }
         match self.0[known..].keys().find(|key| key.is_empty() || key.contains('\0')) {
@@ -72,6 +72,14 @@ impl Keys {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.0.len() > COLUMNS_MAX
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.0.contains_key(key)
     }
@@ -80,7 +88,9 @@ impl Keys {
     pub fn columns(&self, given: &Columns, keeps_others: bool) -> Columns {
         let mut declared = given.declared.clone();
         for (name, column) in &mut declared {
-            if let Some(key) = self.respelled(name, given).filter(|_| column.at.steps == [name.as_str()]) {
+            if column.at.steps == [name.as_str()]
+                && let [key] = self.spellings(name, given)[..]
+            {
                 column.at = Pointer::to_key(key);
             }
         }
@@ -96,12 +106,26 @@ impl Keys {
         Columns { declared: all, closed: true }
     }
 
-    /// The one key that differs from `name` in case or spacing alone, if no record has `name` itself.
-    fn respelled(&self, name: &str, given: &Columns) -> Option<&String> {
-        let wanted = Some(name).filter(|name| !self.has(name)).map(loosely)?;
-        let mut alike =
-            self.0.keys().filter(|key| loosely(key) == wanted && !given.declared.contains_key(*key));
-        alike.next().filter(|_| alike.next().is_none())
+    /// `name` itself if a record has it, and else the keys that differ from it in case or spacing alone.
+    fn spellings(&self, name: &str, given: &Columns) -> Vec<&String> {
+        if let Some((exact, _)) = self.0.get_key_value(name) {
+            return vec![exact];
+        }
+        let wanted = loosely(name);
+        self.0.keys().filter(|key| loosely(key) == wanted && !given.declared.contains_key(*key)).collect()
+    }
+
+    /// Fails if a column would be null in some records only because they spell its key another way.
+    pub fn check_one_spelling(&self, earlier: &Keys, given: &Columns) -> Result<()> {
+        for (name, _) in given.declared.iter().filter(|(name, column)| column.at.steps == [name.as_str()]) {
+            let mut all = [earlier.spellings(name, given), self.spellings(name, given)].concat();
+            all.dedup();
+            if let [one, other, ..] = all[..] {
+                let message = format!("column `{name}` could be the key {} or {}", quote(one), quote(other));
+                return Err(Failure::fatal(message).advise("declare a column for each, by its exact name"));
+            }
+        }
+        Ok(())
     }
 
     /// Fails if a key would be lost because a column of its name is taken from elsewhere.

@@ -172,7 +172,7 @@ impl Format for Records {
             if self.keeps_others {
                 learnt.map(|()| true)
             } else {
-                Ok(learnt.is_ok() && records < SAMPLE_RECORDS)
+                Ok(!keys.is_overfull() && records < SAMPLE_RECORDS)
             }
         })?;
         if self.keeps_others {
@@ -180,11 +180,21 @@ impl Format for Records {
         }
         let columns = keys.columns(&self.columns, false);
         let is_absent = |step: &String| !keys.has(step) && index_of(step).is_none();
-        if records == 1 && columns.declared.values().all(|it| it.at.steps.first().is_some_and(is_absent)) {
+        if records == 1
+            && !keys.is_empty()
+            && columns.declared.values().all(|it| it.at.steps.first().is_some_and(is_absent))
+        {
             return Err(Failure::fatal("the file holds one record, which has none of the declared keys")
                 .advise("if the records are in an array within it, use the `json` reader with `items`"));
         }
         Ok(())
+    }
+
+    fn check(&self, shape: &Shape, earlier: Option<&Shape>) -> Result<()> {
+        match self.keeps_others {
+            true => Ok(()),
+            false => shape.keys.check_one_spelling(&earlier.unwrap_or(shape).keys, &self.columns),
+        }
     }
 
     fn inherit(&self, shape: &mut Shape, other: &Shape) {

@@ -15,7 +15,7 @@ use batchline_api::{
 };
 use bson::{Decimal128, Document, spec::ElementType};
 
-use super::json::parse_json;
+use super::json::{parse_json, too_fine};
 
 const DECIMAL_DIGITS: usize = 34;
 const INFINITE: &str = "MongoDB has no date for infinity";
@@ -29,7 +29,10 @@ pub struct Cells<'a> {
 
 enum Values<'a> {
     Text(&'a StringArray),
-    Json(&'a StringArray),
+    Json {
+        texts: &'a StringArray,
+        truncate: bool,
+    },
     Numeric(&'a StringArray),
     Boolean(&'a BooleanArray),
     SmallInt(&'a [i16]),
@@ -74,8 +77,8 @@ impl<'a> Cells<'a> {
     }
 
     /// For a text column that holds Extended JSON.
-    pub fn json(texts: &'a StringArray) -> Cells<'a> {
-        Cells { nulls: texts.nulls(), values: Values::Json(texts) }
+    pub fn json(texts: &'a StringArray, truncate: bool) -> Cells<'a> {
+        Cells { nulls: texts.nulls(), values: Values::Json { texts, truncate } }
     }
 
     pub fn is_null(&self, row: usize) -> bool {
@@ -92,7 +95,9 @@ impl<'a> Cells<'a> {
         match self.values {
             _ if self.is_null(row) => fixed(ElementType::Null, &[]),
             Values::Text(texts) => put_text(out, name, texts.value(row)),
-            Values::Json(texts) => put_fields(out, &bson::doc! { name: parse_json(texts.value(row))? })?,
+            Values::Json { texts, truncate } => {
+                put_fields(out, &bson::doc! { name: parse_json(texts.value(row), truncate)? })?
+            }
             Values::Numeric(texts) => fixed(ElementType::Decimal128, &numeric(texts.value(row))?),
             Values::Boolean(values) => fixed(ElementType::Boolean, &[values.value(row).into()]),
             Values::SmallInt(values) => fixed(ElementType::Int32, &i32::from(values[row]).to_le_bytes()),
@@ -139,10 +144,7 @@ fn millis(micros: i64, zone: Option<&Zone>, truncate: bool) -> Result<i64, Strin
     }
     let mut text = String::new();
     let _ = time::write_timestamptz(&mut text, instant, &Zone::default());
-    Err(format!(
-        "{} has microseconds, and MongoDB's dates hold milliseconds; add `timestamps: truncate` to cut them",
-        quote(&text)
-    ))
+    Err(too_fine(&quote(&text)))
 }
 
 fn decimal(scaled: i128, scale: u8) -> Result<[u8; 16], String> {

@@ -6,11 +6,35 @@ use batchline_api::{Json, quote};
 use bson::{Bson, Decimal128};
 use serde::de::IgnoredAny;
 
-pub fn parse_json(text: &str) -> Result<Bson, String> {
+/// `truncate` lets a `$date` be cut to milliseconds.
+pub fn parse_json(text: &str, truncate: bool) -> Result<Bson, String> {
     let wrong = |error: &dyn std::fmt::Display| format!("{} is not Extended JSON: {error}", quote(text));
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| wrong(&error))?;
     let json: Json = serde_json::from_str(&type_numbers(text)?).map_err(|error| wrong(&error))?;
+    if let Some(date) = finer_date(&json).filter(|_| !truncate) {
+        return Err(too_fine(&quote(date)));
+    }
     Bson::try_from(json).map_err(|error| wrong(&error))
+}
+
+pub fn too_fine(time: &str) -> String {
+    format!(
+        "{time} has microseconds, and MongoDB's dates hold milliseconds; add `timestamps: truncate` to cut them"
+    )
+}
+
+fn finer_date(json: &Json) -> Option<&str> {
+    let is_finer = |date: &&str| {
+        let fraction = date.split_once('.').map_or("", |(_, rest)| rest);
+        fraction.bytes().take_while(u8::is_ascii_digit).skip(3).any(|digit| digit != b'0')
+    };
+    match json {
+        Json::Array(items) => items.iter().find_map(finer_date),
+        Json::Object(members) => {
+            json["$date"].as_str().filter(is_finer).or_else(|| members.values().find_map(finer_date))
+        }
+        _ => None,
+    }
 }
 
 /// Gives each number of valid JSON that is no long its canonical form, since the parser would round it.

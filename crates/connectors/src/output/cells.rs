@@ -37,10 +37,10 @@ impl Cells {
     }
 }
 
-/// Whether, unquoted, it could pass for null, for padding or for a byte order mark.
+/// Whether, unquoted, it could pass for null, for padding, or for a byte order mark or DOS's end mark.
 #[inline]
 pub(super) fn has_weak_ends(text: &str) -> bool {
-    matches!(text.as_bytes(), [] | [b' ', ..] | [.., b' '] | [0xef, 0xbb, 0xbf, ..])
+    matches!(text.as_bytes(), [] | [b' ' | 0x1a, ..] | [.., b' '] | [0xef, 0xbb, 0xbf, ..])
 }
 
 fn write_as(out: &mut String, text: &str, is_quoted: bool, is_guarded: bool) {

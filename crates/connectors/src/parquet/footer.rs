@@ -176,7 +176,8 @@ fn describe(metadata: &ParquetMetaData, root: usize, leaves: &[usize], options: 
             if *leaf == Leaf::Text && is_marked_numeric(metadata, name) {
                 *leaf = Leaf::NumericText;
             }
-            *leaf = leaf.asked_as(declared.and_then(|it| it.ty), options.timestamps.is_some());
+            let is_int96 = node.get_physical_type() == parquet::basic::Type::INT96;
+            *leaf = leaf.asked_as(declared.and_then(|it| it.ty), options.timestamps.is_some(), is_int96);
             leaf.ty()
         }
         _ => Type::Text,

@@ -119,19 +119,16 @@ impl Leaf {
         })
     }
 
-    /// As it is read where the job declares a type, or accepts the loss of nanoseconds.
-    pub fn asked_as(self, declared: Option<Type>, truncates: bool) -> Leaf {
+    /// As it is read where the job declares a type, or accepts the loss of nanoseconds. Only an INT96 does not
+    /// say whether it is an instant.
+    pub fn asked_as(self, declared: Option<Type>, truncates: bool, is_int96: bool) -> Leaf {
         match (self, declared) {
             (Leaf::Bytes, Some(_)) => Leaf::Text,
             (Leaf::Clock { ty, nanos, .. }, Some(Type::Text)) => {
                 Leaf::Clock { ty, nanos, finer: Finer::AsText }
             }
             (Leaf::Clock { ty, nanos, .. }, _) => Leaf::Clock {
-                ty: if (ty, declared) == (Type::Timestamptz, Some(Type::Timestamp)) {
-                    Type::Timestamp
-                } else {
-                    ty
-                },
+                ty: if is_int96 && declared == Some(Type::Timestamp) { Type::Timestamp } else { ty },
                 nanos,
                 finer: if truncates { Finer::Truncate } else { Finer::Refuse },
             },

@@ -1,5 +1,6 @@
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
+    pin::pin,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -48,7 +49,7 @@ impl Reader {
 
     /// A piece of over half a chunk is not worth joining, so the splitter need not fetch it.
     async fn shape(&self, cx: &Cx, staged: Staged) -> Result<(Staged, Option<Shape>)> {
-        if staged.rows == 0 || staged.rows > cx.chunk_rows as u64 / 2 {
+        if staged.rows > cx.chunk_rows as u64 / 2 {
             return Ok((staged, None));
         }
         Ok((staged, Some(Shape::of(&piece::fetch(cx, &self.name, staged.piece).await?))))
@@ -82,13 +83,16 @@ impl Reader {
 #[async_trait]
 impl Source for Reader {
     async fn survey(&self, cx: &Cx) -> Result<Survey> {
-        let count = |(first, rows): (Option<i64>, u64), staged: Staged| {
-            future::ok((first.or(Some(staged.piece)), rows + staged.rows))
-        };
-        let (first, rows) = self.pieces(cx, None).try_fold((None, 0), count).await?;
-        let mut survey = Survey { rows_estimate: Some(rows), ..Survey::default() };
-        if let Some(first) = first {
-            survey.schemas.push(self.whole(cx, &[first]).await?.schema());
+        let (mut survey, mut kinds, mut rows) = (Survey::default(), HashSet::new(), 0);
+        let mut pieces = pin!(self.pieces(cx, None));
+        while let Some(staged) = pieces.try_next().await? {
+            rows += staged.rows;
+            if kinds.insert(staged.kind) {
+                survey.schemas.push(self.whole(cx, &[staged.piece]).await?.schema());
+            }
+        }
+        survey.rows_estimate = Some(rows);
+        if rows > 0 {
             survey.partitions.push(Partition { label: format!("stage {}", self.name), spec: Json::Null });
         }
         Ok(survey)
@@ -100,7 +104,8 @@ impl Source for Reader {
             Err(failure) => return stream::iter([Err(failure)]).boxed(),
         };
         let mut cutter = Cutter::new(cx.chunk_rows.max(1) as u64, cursor);
-        let shaped = self.pieces(cx, cursor.after).map_ok(move |staged| self.shape(cx, staged));
+        let with_rows = self.pieces(cx, cursor.after).try_filter(|staged| future::ready(staged.rows > 0));
+        let shaped = with_rows.map_ok(move |staged| self.shape(cx, staged));
         let until_end = shaped.try_buffered(FETCHES_AT_ONCE).map_ok(Some).chain(stream::iter([Ok(None)]));
         let chunks = until_end.map_ok(move |next| {
             let last = next.is_none().then(|| cutter.close()).flatten();

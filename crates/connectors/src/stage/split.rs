@@ -59,7 +59,7 @@ impl Cutter {
     /// The chunks that are complete once `piece` is known. One with no `shape` is never joined.
     pub fn take(
         &mut self,
-        Staged { piece, rows }: Staged,
+        Staged { piece, rows, .. }: Staged,
         shape: Option<Shape>,
     ) -> impl Iterator<Item = (Bounds, Cursor)> + use<> {
         let (before, chunk_rows) = (self.cursor, self.chunk_rows);

@@ -1,7 +1,6 @@
 use arrow_array::RecordBatch;
 use batchline_api::{
-    BadRow, Begun, Cx, Failure, Key, Node, Receipt, Result, Rows, Setup, Sink, Target, Terms, Write,
-    async_trait,
+    BadRow, Begun, Cx, Key, Node, Receipt, Result, Rows, Setup, Sink, Target, Terms, Write, async_trait,
 };
 
 use super::piece;
@@ -33,12 +32,12 @@ struct Held(Option<RecordBatch>);
 #[async_trait]
 impl Write for Held {
     async fn write(&mut self, _cx: &Cx, rows: &Rows) -> Result<Vec<BadRow>> {
-        self.0 = (!rows.is_empty()).then(|| rows.batch.clone());
+        // Even with no rows, since its columns may make a header.
+        self.0 = Some(rows.batch.clone());
         Ok(Vec::new())
     }
 
     async fn commit(self: Box<Self>, _cx: &Cx, _receipt: &Receipt) -> Result<Option<Vec<u8>>> {
-        let bytes = self.0.as_ref().map(piece::encode).transpose();
-        bytes.map_err(|error| Failure::fatal(format!("cannot stage the rows: {error}")))
+        self.0.as_ref().map(piece::encode).transpose()
     }
 }

@@ -25,6 +25,11 @@ pub trait Format: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Holds what `study` found against all that it found in the step's earlier files.
+    fn check(&self, _shape: &Self::Shape, _earlier: Option<&Self::Shape>) -> Result<()> {
+        Ok(())
+    }
+
     /// Adds what `study` found in another file of the step, or in an earlier copy of this one.
     fn inherit(&self, _shape: &mut Self::Shape, _other: &Self::Shape) {}
 

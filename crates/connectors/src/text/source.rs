@@ -181,11 +181,9 @@ impl<F: Format> Source for Files<F> {
                 }
                 return Err(on_line(empty_file(&path)).advise("add `allow_empty: true` if that is no fault"));
             };
-            listing
-                .kinds
-                .last()
-                .into_iter()
-                .for_each(|last| self.format.inherit(&mut layout.shape, &last.shape));
+            let earlier = listing.kinds.last().map(|last| &last.shape);
+            self.format.check(&layout.shape, earlier).map_err(|failure| on_line(failure.at(&path)))?;
+            earlier.inspect(|earlier| self.format.inherit(&mut layout.shape, earlier));
             survey.inputs.extend(self.input.folder.address(&path)?);
             listing.push(layout);
             small.push(text_length.is_some_and(|length| length <= SMALL_BYTES_MAX));

@@ -32,7 +32,11 @@ impl Host for Repository {
 
     async fn staged(&self, stage: &str, after: Option<i64>) -> Result<Vec<Staged>> {
         assert_eq!(stage, "orders");
-        let all = (0..).zip(&self.pieces).map(|(at, &(rows, _))| Staged { piece: -at, rows });
+        let all = (0..).zip(&self.pieces).map(|(at, (rows, bytes))| Staged {
+            piece: -at,
+            rows: *rows,
+            kind: bytes.first_chunk().copied().map_or(0, u64::from_be_bytes),
+        });
         Ok(all.filter(|it| after.is_none_or(|after| it.piece < after)).take(3).collect())
     }
 

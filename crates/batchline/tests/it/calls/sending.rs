@@ -1,10 +1,10 @@
 //! The `http` writer and tasklet within a job.
 
-use batchline_testkit::{MockApi, Reply};
+use batchline_testkit::{MockApi, Process, Reply};
 use serde_json::json;
 
 use super::{declare, resource};
-use crate::support::Site;
+use crate::support::{Output, Site};
 
 const JOB: &str = "job: send
 on_failure: { http: { path: /alerts, body: { step: '{job.failed_step}', text: 'failed: {job.error}' } } }
@@ -56,4 +56,14 @@ async fn keys_outlast_a_restart_before_any_chunk_has_committed() {
         api.requests().iter().map(|it| it.header("idempotency-key").unwrap().to_owned()).collect();
     assert_eq!(keys[..3], keys[3..]);
     assert_eq!(api.most_at_once(), 1);
+}
+
+#[tokio::test]
+async fn a_variable_in_the_url_is_hidden_when_the_server_echoes_it() {
+    let api = MockApi::start(|_| Reply::status(400).body("bad token s3cret"));
+    let site = Site::new().await;
+    declare(&site, json!({ "api": resource(&format!("{}/bot${{TOKEN}}", api.url()), json!({})) }));
+    site.write("job.yaml", "job: j\nsteps: [{ name: a, http: { path: /send } }]");
+    let run = Process::spawn(site.command("run job.yaml").env("TOKEN", "s3cret"));
+    Output::of(&run).await.exits(1).says("bad token ***");
 }

@@ -97,11 +97,11 @@ fn found(first: &str, count: usize) -> Tally {
 }
 
 impl Target for Wait {
-    /// It changes nothing, so nothing can happen twice.
     fn makes(&self) -> Vec<Made> {
         vec![self.input.arrival()]
     }
 
+    /// It changes nothing, so nothing can happen twice.
     fn terms(&self) -> Terms {
         Terms { appends: false, ..Terms::once(format!("waiting for {}", self.options.path.value)) }
     }

@@ -40,8 +40,7 @@ impl<'a> Walk<'a> {
         match taken {
             Ok((cuts, true)) => (cuts.into_iter().map(Ok).chain([cursor]).collect(), Some(self)),
             Ok((cuts, false)) => (cuts.into_iter().map(Ok).collect(), None),
-            // The cursor has not moved, but may have learnt of a loop.
-            Err(failure) => (vec![cursor, Err(failure.at(place))], None),
+            Err(failure) => (vec![Err(failure.at(place))], None),
         }
     }
 

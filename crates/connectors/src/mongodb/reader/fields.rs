@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use batchline_api::{
-    Failure, Node, Result, Type, Zone,
+    Failure, Node, Result, Type, Value, Zone,
     values::time::{self, MICROS_PER_DAY},
 };
 use bson::{Bson, RawBsonRef, RawDocument, spec::BinarySubtype};
@@ -94,7 +94,12 @@ fn render(out: &mut String, value: RawBsonRef<'_>, ty: Type, zone: &Zone) -> Res
         RawBsonRef::Double(number) if ty.is_integer() && number.fract() == 0.0 => write!(out, "{number:.0}"),
         RawBsonRef::Double(number) if takes_number => write!(out, "{number}"),
         RawBsonRef::Decimal128(number) if takes_number => {
-            let text = number.to_string();
+            let mut text = number.to_string();
+            if ty.is_integer()
+                && let Ok(Value { text: Some(plain), .. }) = Value::parse(&text, Type::Numeric, zone)
+            {
+                text = plain;
+            }
             let is_padded = |(_, zeros): &(&str, &str)| ty.is_integer() && zeros.bytes().all(|it| it == b'0');
             out.write_str(text.split_once('.').filter(is_padded).map_or(&text, |(whole, _)| whole))
         }

@@ -38,7 +38,7 @@ impl Filter {
                 .advise(r#"write JSON in single quotes, as in '{"status": "paid", "at": {"$gte": :since}}'"#)
         };
         let text = node.text().ok_or_else(|| wrong("`filter` must be text".to_owned()))?;
-        let Bson::Document(query) = parse_json(&mark_values(text)).map_err(wrong)? else {
+        let Bson::Document(query) = parse_json(&mark_values(text), true).map_err(wrong)? else {
             return Err(wrong("`filter` must be a JSON object".to_owned()));
         };
         let filter = Filter { query, line: node.line };

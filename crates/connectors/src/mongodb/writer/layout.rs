@@ -141,7 +141,7 @@ pub struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub fn new(layout: &'a Layout, cx: &'a Cx, rows: &'a Rows, columns: &'a [Column]) -> Encoder<'a> {
         let cells = columns.iter().enumerate().map(|(at, column)| match layout.json.contains(&at) {
-            true => Cells::json(column.array.as_string()),
+            true => Cells::json(column.array.as_string(), layout.truncate),
             false => Cells::new(column, &cx.scope.zone, layout.truncate),
         });
         Encoder { layout, cx, rows, cells: cells.collect(), next: 0 }
@@ -277,7 +277,8 @@ impl<'a> Encoder<'a> {
         if texts.is_null(row) {
             return Ok(None);
         }
-        let json = parse_json(texts.value(row)).map_err(|reason| self.of_spread(&reason))?;
+        let json =
+            parse_json(texts.value(row), self.layout.truncate).map_err(|reason| self.of_spread(&reason))?;
         let Bson::Document(mut fields) = json else { return Err(self.of_spread("it holds no JSON object")) };
         if fields.remove("_id").is_some() && self.layout.id.is_none() {
             return Err(self.of_spread("it has an `_id`, which must be a column of its own"));

@@ -26,6 +26,10 @@ use super::{Store, check_collection, error::NO_SUCH_COLLECTION, store::first_bat
 
 const INSERTS_AT_ONCE: usize = 25_000;
 const UPSERTS_AT_ONCE: usize = 5000;
+/// A validator explains every field of every refusal, and all that must fit in one reply.
+const VALIDATED_AT_ONCE: usize = 1000;
+const VALIDATED_FIELDS_AT_ONCE: usize = 20_000;
+const UNAUTHORIZED: i32 = 13;
 /// MongoDB 5.0, the first whose writes take variables.
 const WIRE_VERSION_MIN: i32 = 13;
 
@@ -73,13 +77,19 @@ pub fn writer(options: &Node, setup: &Setup<'_>) -> Result<Box<dyn Sink>> {
             .advise("write `upsert: [_id]`"));
     }
     let store = Store::clone(&*setup.resources.get(options.resource.as_ref())?);
-    Ok(Box::new(Writer { store, options: Arc::new(options), unique: OnceCell::new() }))
+    Ok(Box::new(Writer {
+        store,
+        options: Arc::new(options),
+        unique: OnceCell::new(),
+        is_validated: OnceCell::new(),
+    }))
 }
 
 struct Writer {
     store: Store,
     options: Arc<Options>,
     unique: OnceCell<Vec<UniqueIndex>>,
+    is_validated: OnceCell<bool>,
 }
 
 /// Any but that of `_id`.
@@ -114,6 +124,14 @@ impl Writer {
         let list = doc! { "listIndexes": &self.options.collection.value };
         let reply = self.store.link().await?.run_unless(list, Some(NO_SUCH_COLLECTION)).await?;
         Ok(reply.iter().flat_map(first_batch).filter_map(UniqueIndex::read).collect())
+    }
+
+    async fn may_have_validator(&self) -> Result<bool> {
+        let filter =
+            doc! { "name": &self.options.collection.value, "options.validator": { "$exists": true } };
+        let list = doc! { "listCollections": 1, "filter": filter };
+        let reply = self.store.link().await?.run_unless(list, Some(UNAUTHORIZED)).await?;
+        Ok(reply.is_none_or(|reply| first_batch(&reply).next().is_some()))
     }
 
     /// Whether rows with different keys can still refuse each other.
@@ -186,8 +204,11 @@ impl Target for Writer {
 #[async_trait]
 impl Sink for Writer {
     async fn begin(&self, cx: &Cx, key: Key) -> Result<Begun> {
+        let is_validated = *self.is_validated.get_or_try_init(|| self.may_have_validator()).await?;
         Ok(match self.ledger(cx, cx.step_run).await?.claim(cx.chunk, key).await? {
-            Claim::Fresh(held) => Begun::Fresh(Box::new(Load { held, options: self.options.clone() })),
+            Claim::Fresh(held) => {
+                Begun::Fresh(Box::new(Load { held, options: self.options.clone(), is_validated }))
+            }
             Claim::Committed(receipt) => Begun::Committed(Box::new(receipt)),
         })
     }
@@ -204,6 +225,7 @@ impl Sink for Writer {
 struct Load {
     held: Held,
     options: Arc<Options>,
+    is_validated: bool,
 }
 
 #[async_trait]
@@ -216,9 +238,13 @@ impl Write for Load {
         let (columns, mut bad) = (layout.columns(rows), Vec::new());
         let mut encoder = Encoder::new(&layout, cx, rows, &columns);
         let inserts = layout.keys.is_empty();
+        let at_once = match (self.is_validated, inserts) {
+            (true, _) => (VALIDATED_FIELDS_AT_ONCE / columns.len().max(1)).clamp(1, VALIDATED_AT_ONCE),
+            (false, true) => INSERTS_AT_ONCE,
+            (false, false) => UPSERTS_AT_ONCE,
+        };
         while bad.len() as u64 <= cx.skip_limit
-            && let Some(batch) =
-                encoder.batch(if inserts { INSERTS_AT_ONCE } else { UPSERTS_AT_ONCE }, &mut bad)
+            && let Some(batch) = encoder.batch(at_once, &mut bad)
         {
             let refusals = if inserts {
                 insert::insert(&mut self.held, &batch, layout.id.is_none()).await?

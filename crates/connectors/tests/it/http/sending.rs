@@ -154,3 +154,20 @@ async fn only_the_answer_to_the_write_itself_says_what_became_of_a_row() {
     let wordy = MockApi::start(|_| Reply::status(201).body("x".repeat(17 << 20)));
     assert_eq!(write(&wordy, "{ path: /rows }", &cx, &ids(0..1)).await.unwrap(), []);
 }
+
+#[tokio::test]
+async fn a_chunk_that_stops_sending_gives_too_many_bad_rows_to_commit() {
+    let is_resting = Arc::new(tokio::sync::Notify::new());
+    let api = MockApi::start(move |request| match batch_ids(request)[..] {
+        [0, ..] | [2, _] => Reply::status(422),
+        [1] => {
+            is_resting.notify_one();
+            Reply::status(500).header("retry-after", 1)
+        }
+        [2] => Reply::status(422).when(is_resting.clone().notified_owned()),
+        _ => Reply::status(200),
+    });
+    let bad =
+        write(&api, "{ batch: 2, concurrency: 2 }", &Cx { skip_limit: 1, ..strict() }, &ids(0..4)).await;
+    assert_eq!(origins(&bad.unwrap()), [0, 2]);
+}
