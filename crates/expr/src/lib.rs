@@ -10,6 +10,7 @@ mod expression;
 mod functions;
 mod kernel;
 mod processors;
+mod spelling;
 mod syntax;
 mod totals;
 mod ty;

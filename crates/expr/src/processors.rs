@@ -5,8 +5,8 @@ use std::{collections::HashSet, sync::Arc};
 use arrow_array::{BooleanArray, cast::AsArray};
 use arrow_schema::{FieldRef, Fields};
 use batchline_api::{
-    Column, Cx, Failure, Located, Node, Processor, Registry, Result, Rows, Setup, Sifted, async_trait,
-    schema::Scalar,
+    Column, Cx, Failure, Located, Node, Processor, Registry, Result, Rows, Setup, Sifted, Type, async_trait,
+    schema::Scalar, with_spelling,
 };
 use indexmap::IndexMap;
 
@@ -14,6 +14,7 @@ use crate::{
     bind::find_column,
     expression::{Expression, abridge},
     functions::compare::where_true,
+    spelling,
     syntax::{Expr, Name},
 };
 
@@ -126,6 +127,12 @@ impl Processor for Set {
             let field = match expression.tree {
                 // A plain copy keeps what is known of how the column spells its values.
                 Expr::Column(_) => renamed(&fields[computed.used[0]], name),
+                ref tree
+                    if computed.ty == Type::Text
+                        && let Some(spelling) = spelling::of_text(tree, fields) =>
+                {
+                    Arc::new(with_spelling(Column::field(name, Type::Text), &spelling))
+                }
                 _ => Arc::new(Column::field(name, computed.ty)),
             };
             let faulty = computed.bad_rows(&format!("column {name}"), &cx.scope, &rows);

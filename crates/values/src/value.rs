@@ -59,7 +59,9 @@ impl Value {
         let (Some(left), Some(right)) = (&self.text, &other.text) else {
             return Ok(if self.text.is_some() { self.clone() } else { other.clone() });
         };
-        let (left, right) = (number::parse_numeric(left)?, number::parse_numeric(right)?);
+        // A sum may have more digits than any value that is read.
+        let parse = |text: &str| text.parse::<bigdecimal::BigDecimal>().map_err(|_| Misfit::Syntax);
+        let (left, right) = (parse(left)?, parse(right)?);
         let scale = left.fractional_digit_count().max(right.fractional_digit_count());
         let mut sum = String::new();
         number::write_numeric(&mut sum, &(left + right).with_scale(scale));

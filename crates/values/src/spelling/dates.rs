@@ -40,6 +40,10 @@ pub fn respell(text: &str, ty: Type, zone: &Zone, column: &str) -> Result<String
     let (mut parts, clock_format) =
         if clock.is_empty() { Default::default() } else { read_clock(clock).ok_or_else(invalid)? };
     let trimmed = date.trim_end_matches([' ', ',', 'T']);
+    // What looked like a time of day is the date's offset.
+    if !clock.is_empty() && trimmed.ends_with('-') {
+        return Err(invalid());
+    }
     if !trimmed.is_empty() {
         parts.date = read_date(trimmed).map_err(|refusal| {
             let Refusal::Ambiguous(formats) = refusal else { return invalid() };
@@ -61,8 +65,18 @@ pub fn respell(text: &str, ty: Type, zone: &Zone, column: &str) -> Result<String
 pub fn respell_by_format(text: &str, format: &str, ty: Type, zone: &Zone) -> Result<String, String> {
     // `%Y` would take the 26 of 01/02/26 for the year 26.
     let has_whole_year = |parts: &Parts| !parts.date.starts_with('0') || text.contains(&parts.date[..4]);
-    let parts = parse_format(text, format, ty, zone).ok().filter(has_whole_year);
+    let parts = parse_format(text, format, ty, zone)
+        .ok()
+        .filter(has_whole_year)
+        .filter(|_| !has_leap_second(text, format));
     assemble(&parts.ok_or_else(|| format!("is not a valid {ty} in the format \"{format}\""))?, ty, zone)
+}
+
+/// The parser would take it for second 59, so it is found by trying another number in its place.
+fn has_leap_second(text: &str, format: &str) -> bool {
+    let second = |text: &str| strtime::parse(format, text).ok()?.second();
+    let mut others = text.match_indices("60").map(|(at, _)| [&text[..at], "58", &text[at + 2..]].concat());
+    others.any(|other| second(&other) == Some(58) && second(text) == Some(59))
 }
 
 pub fn check_format(format: &str, ty: Type) -> Result<(), String> {

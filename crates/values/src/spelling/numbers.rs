@@ -24,8 +24,8 @@ pub fn respell(text: &str, ty: Type, spelling: &Spelling) -> Result<String, Stri
         }
         (None, Some(number), None) | (None, None, Some(number)) => number,
         (None, Some(point), Some(comma)) => {
-            // Without semicolons a point is read as Postgres reads it, and an integer has no decimal comma.
-            let point_stands = !spelling.semicolons && (ty.is_integer() || body.contains('.'));
+            // Without semicolons a fraction's point is read as Postgres reads it, and an integer has no decimal comma.
+            let point_stands = !spelling.semicolons && ty.is_integer() != body.contains('.');
             if point != comma && !point_stands {
                 let [point, comma] = [point, comma].map(|(whole, fraction)| join(&whole, fraction));
                 return Err(format!(

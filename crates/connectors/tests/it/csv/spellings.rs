@@ -55,7 +55,7 @@ fn numbers_that_read_one_way_are_taken() {
         plain,
         "integer",
         "not a valid integer",
-        &["12.5", "1.234", "1,23,4", "1.2E+11", "12 3", "$5", "-", "--5"],
+        &["12.5", "1,23,4", "1.2E+11", "12 3", "$5", "-", "--5"],
     );
     assert_refuses(plain, "numeric", "could be 1234 or 1.234; add `decimal: \".\"`", &["1,234"]);
     assert!(plain.trusts_strict(Type::Numeric));
@@ -167,4 +167,14 @@ fn what_is_accepted_from_any_text_reads_back_the_same() {
             }
         }
     }
+}
+
+#[test]
+fn no_value_is_taken_for_a_near_one() {
+    let plain = &Spelling::default();
+    assert_refuses(plain, "integer", "add `decimal", &["1.000", "1.234"]);
+    assert_refuses(plain, "timestamptz", "not a valid", &["2026-01-02-05:00", "2026-01-02 -05:00"]);
+    let compact = &by_format("%Y%m%d%H%M%S");
+    assert_refuses(compact, "timestamp", "not a valid", &["20161231235960"]);
+    assert_reads(compact, "timestamp", "1960-12-31 23:59:59", &["19601231235959"]);
 }
