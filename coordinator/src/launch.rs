@@ -1,7 +1,7 @@
 //! Decides what a submission or a restart means for an instance, and makes the execution.
 
 use batchline_model::{
-    Failure, SkipLimit, Status, Values,
+    Failure, SkipLimit, Status, Step, Values,
     params::{self, Given},
     resume::{self, Past},
 };
@@ -52,10 +52,12 @@ pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) ->
     }
     let inherited = params::inherit(&job, &instances::last_outputs(&mut launch.db, &job.name).await?);
     let bound = params::bind(&job, &launch.given, &inherited)?;
+    let names: Vec<_> = bound.identity.keys().cloned().collect();
+    let open_ended = bound.is_open_ended.then_some(&names[..]);
     // Its `default_from` may have moved on since the unfinished instance was launched.
-    let unfinished = match bound.is_open_ended {
-        true => instances::unfinished_open_ended(&mut launch.db, &job.name).await?,
-        false => None,
+    let unfinished = match open_ended {
+        Some(names) => instances::unfinished_open_ended(&mut launch.db, &job.name, names).await?,
+        None => None,
     };
     let identity = unfinished.unwrap_or_else(|| resume::digest(&proto::to_document(&bound.identity)));
     match instances::newest(&mut launch.db, &job.name, &identity).await? {
@@ -71,7 +73,7 @@ pub async fn submit(coordinator: &Coordinator, request: proto::SubmitRequest) ->
                 serial,
                 now_micros: None,
                 inherited,
-                is_open_ended: bound.is_open_ended,
+                open_ended,
                 replay: None,
             };
             let instance = instances::insert(&mut launch.db, new).await?;
@@ -210,10 +212,13 @@ impl<'a> Launch<'a> {
         let past = steps.into_iter().filter_map(|step| {
             let (_, fingerprint) = runs.iter().find(|(run, _)| Some(*run) == step.step_run)?;
             let ledger = &step.ledger;
+            // Our own tasklets count what they change. Of users' code, a saved state may be the only sign.
+            let is_users = |it: &Step| Some(&it.name) == step.step.as_ref() && it.is_users_tasklet();
+            let has_made_calls = ledger.state.is_some() && self.definition.job.steps.iter().any(is_users);
             Some(Past {
                 fingerprint: fingerprint.clone(),
                 settled: step.settled,
-                committed: ledger.has_committed(),
+                committed: ledger.has_committed() || has_made_calls,
                 unfenced: ledger.unfenced,
                 appended: ledger.may_have_written()
                     && ledger.terms.as_ref().is_some_and(|terms| terms.appends),

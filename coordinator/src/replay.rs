@@ -22,6 +22,8 @@ use crate::{
 const ROWS_PER_CHUNK: usize = 1000;
 /// A chunk travels in one message.
 const BYTES_PER_CHUNK: usize = 4 << 20;
+/// So does the list of the rows' columns, with each.
+const KINDS_LISTED_MAX: usize = 100;
 
 pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) -> Result<proto::Launch> {
     let (of, definition, step) = {
@@ -51,6 +53,17 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
     let job = definition.job.clone();
     if of.status.is_live() {
         return refuse(format!("execution {} is still {}", of.id, of.status), "wait for its end".to_owned());
+    } else if !step.settled
+        && of.status != Status::Abandoned
+        && step.ledger.terms.as_ref().is_some_and(|terms| terms.publishes)
+    {
+        return refuse(
+            format!(
+                "step `{}` has not published its output, and a replay would take its place",
+                request.step
+            ),
+            format!("first `batchline restart {0}`, or `batchline abandon {0}`", of.id),
+        );
     } else if job.steps[0].stage_written().is_some() {
         return refuse(
             "no step would read the stage again".to_owned(),
@@ -92,7 +105,7 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
         serial: earlier.as_ref().map_or(1, |instance| instance.serial + 1),
         now_micros: Some(of.now_micros),
         inherited: &of.inherited,
-        is_open_ended: false,
+        open_ended: None,
         replay: Some(&replay),
     };
     let instance = instances::insert(&mut launch.db, new).await?;
@@ -107,27 +120,35 @@ pub async fn replay(coordinator: &Coordinator, request: proto::ReplayRequest) ->
     launch.start(instance, &of.params, None).await
 }
 
-/// Gives the number of chunks. Each holds rows of one partition, which therefore have the same columns.
+/// Gives the number of chunks. Each holds rows of one partition that have the same columns, and the plan's spec
+/// lists those.
 async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Corrections) -> Result<i64> {
     let label =
         proto::Partition { label: "skipped rows".into(), spec_json: "null".into(), members: Vec::new() };
     let mut partition = plan::add_partitions(db, run, vec![(vec![0], label)]).await?.remove(0);
     let (mut walk, mut batch) = (Walk::start(db, from).await?, Batch::default());
+    let mut kinds = Vec::new();
     while let Some((source, page)) = walk.next(db).await? {
         for reject in page {
             let id = reject.id;
             let Some(row) = corrections.apply(reject)? else { continue };
-            if batch.source != source || batch.rows.len() >= ROWS_PER_CHUNK || batch.bytes >= BYTES_PER_CHUNK
-            {
+            let columns = row.record.blank();
+            let is_alike = batch.source == source && batch.columns.as_ref() == Some(&columns);
+            if !is_alike && kinds.len() < KINDS_LISTED_MAX && !kinds.contains(&columns) {
+                kinds.push(columns.clone());
+            }
+            if !is_alike || batch.rows.len() >= ROWS_PER_CHUNK || batch.bytes >= BYTES_PER_CHUNK {
                 std::mem::take(&mut batch).store(db, run, &mut partition).await?;
             }
             (batch.source, batch.bytes) = (source, batch.bytes + to_document(&row).len());
+            batch.columns = Some(columns);
             batch.ids.push(id);
             batch.rows.push(row);
         }
     }
     batch.store(db, run, &mut partition).await?;
     corrections.finish()?;
+    partition.spec = to_document(&kinds);
     plan::save_partition(db, &partition, true).await?;
     Ok(partition.next_cut)
 }
@@ -137,6 +158,7 @@ async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Correct
 struct Batch {
     /// The partition that skipped them.
     source: i64,
+    columns: Option<Record>,
     ids: Vec<i64>,
     rows: Vec<Replayed>,
     bytes: usize,

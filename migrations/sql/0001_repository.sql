@@ -21,8 +21,8 @@ CREATE TABLE instances (
     serial     integer NOT NULL,
     now_micros bigint NOT NULL,
     inherited  text NOT NULL,
-    -- Only inherited values identify it.
-    open_ended boolean NOT NULL DEFAULT false,
+    -- Where only inherited values identify it, their names.
+    open_ended text[],
     replay     text,
     -- For a replay, the instance whose rejects it took.
     replay_of  bigint,
@@ -32,7 +32,7 @@ CREATE TABLE instances (
     UNIQUE (job, identity, serial)
 );
 CREATE INDEX instances_completed ON instances (job, completed_at) WHERE outputs IS NOT NULL;
-CREATE INDEX instances_open_ended ON instances (job, id) WHERE open_ended;
+CREATE INDEX instances_open_ended ON instances (job, id) WHERE open_ended IS NOT NULL;
 CREATE INDEX instances_replaying ON instances (replay_of) WHERE replay_of IS NOT NULL;
 
 CREATE TABLE executions (

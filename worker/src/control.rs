@@ -16,7 +16,7 @@ use crate::{
     PATIENCE,
     attempt::{DONE, RELEASED, Task},
     components::Components,
-    faults,
+    faults, records,
 };
 
 /// A target that hangs must not keep a slot from real work.
@@ -26,10 +26,11 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(30);
 pub async fn open(task: &mut Task<'_>) -> Result<Outcome> {
     let (cx, prepared) = (&task.cx, task.prepared);
     let (mut survey, mut schemas, mut tally) = (Survey::default(), Vec::new(), Tally::default());
-    if let Components::Chunks(pipeline) = &prepared.components
-        && !prepared.is_replay
-    {
-        survey = pipeline.source.survey(cx).await.map_err(|it| it.on_line(pipeline.source.line))?;
+    if let Components::Chunks(pipeline) = &prepared.components {
+        survey = match prepared.is_replay {
+            true => records::survey(cx, from_document(&task.assignment.spec_json)?)?,
+            false => pipeline.source.survey(cx).await.map_err(|it| it.on_line(pipeline.source.line))?,
+        };
         let mut arguments = Rows::from_columns(Vec::<u32>::new().into(), [])?;
         for schema in &survey.schemas {
             let rows = pipeline.process(cx, Rows::empty(schema.clone())).await?.rows;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, RecordBatch};
 use batchline_api::{
-    BadRow, Column, Cx, Read, Result, Rows, Unreadable, Value, Zone, convert, spelling_of, type_of,
+    BadRow, Column, Cx, Read, Result, Rows, Survey, Unreadable, Value, Zone, convert, spelling_of, type_of,
     values::spelling::Spelling, with_spelling,
 };
 use batchline_model::{Record, Replayed};
@@ -44,6 +44,15 @@ pub fn keep(read: &Read, bad: &[BadRow]) -> Result<Vec<RejectPage>> {
 fn spellings(batch: &RecordBatch) -> Vec<(String, Spelling)> {
     let all = batch.schema_ref().fields().iter().map(|field| (field.name().clone(), spelling_of(field)));
     all.filter(|(_, spelling)| *spelling != Spelling::default()).collect()
+}
+
+/// What a replay has in place of its reader's survey.
+pub fn survey(cx: &Cx, blanks: Vec<Record>) -> Result<Survey> {
+    let schema = |record| {
+        let row = Replayed { place: String::new(), reason: String::new(), record };
+        Ok(restore(cx, vec![row])?.rows.batch.schema())
+    };
+    Ok(Survey { schemas: blanks.into_iter().map(schema).collect::<Result<_>>()?, ..Survey::default() })
 }
 
 /// The rows as their reader first gave them, with any corrections. All have the same columns.

@@ -178,9 +178,11 @@ impl Change<'_> {
         }
         // With no fence raised, a row that seems not to have been replayed may have been. A replay has its run
         // from its launch, though its step may never have started.
-        if self.execution.replay.is_some() && !steps.iter().any(|step| step.ledger.unfenced) {
+        let is_void =
+            steps.iter().any(|it| it.status != StepStatus::Completed && it.ledger.is_all_or_nothing());
+        if self.execution.replay.is_some() && (is_void || !steps.iter().any(|step| step.ledger.unfenced)) {
             for (run, _) in steps::current_runs(&mut self.db, self.execution.instance).await? {
-                rejects::give_back(&mut self.db, run).await?;
+                rejects::give_back(&mut self.db, run, is_void).await?;
             }
         }
         if self.execution.status == Status::Completed && self.execution.replay.is_none() {
@@ -259,7 +261,8 @@ impl Change<'_> {
         let Some(of_run) = self.execution.replay.as_ref().map(|replay| replay.of_run) else {
             return Ok(false);
         };
-        let is_cut_off = self.steps().await?.iter().any(|step| step.ledger.unfenced);
+        let is_cut_off =
+            self.steps().await?.iter().any(|it| it.ledger.unfenced && !it.ledger.is_all_or_nothing());
         Ok(is_cut_off && steps::is_current(&mut self.db, of_run).await?)
     }
 

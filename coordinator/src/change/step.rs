@@ -1,6 +1,7 @@
 //! The life of a step execution: opening, working, closing.
 
-use batchline_model::{Failure, IfFailed, Job, Step, StepStatus, Value, Values, resume::Fingerprint};
+use batchline_model::{Failure, IfFailed, Job, Step, StepStatus, Value, Values, Work, resume::Fingerprint};
+use batchline_proto::to_document;
 
 use super::Change;
 use crate::{
@@ -93,6 +94,10 @@ impl Change<'_> {
                         .flat_map(StepExecution::handed_on),
                 );
             }
+        }
+        let unread: Vec<_> = steps.iter().flat_map(|step| &step.ledger.unplanned).collect();
+        if !unread.is_empty() && matches!(&job.steps[index].work, Work::Tasklet(it) if it.kind == "files") {
+            bound.insert(Job::UNREAD.to_owned(), Value::text(to_document(&unread)));
         }
         if job.on_failure == Some(index) {
             let error =

@@ -54,6 +54,10 @@ pub async fn claim(
     }
     if task.kind == Kind::Open {
         let replayed = executions::get(&mut db, step.execution).await?.replay.map(|replay| replay.of_run);
+        if replayed.is_some() {
+            let partition = plan::partition_after(&mut db, step.run(), 0).await?;
+            assignment.spec_json = partition.map(|partition| partition.spec).unwrap_or_default();
+        }
         let resumed = step.step_run.filter(|_| step.ledger.may_have_committed());
         assignment.continues = replayed.or(resumed).map(|run| run.to_string());
     }

@@ -30,7 +30,7 @@ pub struct NewInstance<'a> {
     /// The present, if not given.
     pub now_micros: Option<i64>,
     pub inherited: &'a Values,
-    pub is_open_ended: bool,
+    pub open_ended: Option<&'a [String]>,
     pub replay: Option<&'a Replay>,
 }
 
@@ -42,11 +42,11 @@ pub async fn newest(db: &mut Db, job: &str, identity: &[u8]) -> Result<Option<In
     Ok(query_as(sql).bind(job).bind(identity).fetch_optional(db).await?)
 }
 
-/// The identity of the job's newest open-ended instance, if that can still run.
-pub async fn unfinished_open_ended(db: &mut Db, job: &str) -> Result<Option<Vec<u8>>> {
-    let sql = "SELECT identity FROM (SELECT * FROM instances WHERE job = $1 AND open_ended ORDER BY id DESC LIMIT 1) newest
+/// The identity of the job's newest instance that only these inherited parameters identify, if that can still run.
+pub async fn unfinished_open_ended(db: &mut Db, job: &str, names: &[String]) -> Result<Option<Vec<u8>>> {
+    let sql = "SELECT identity FROM (SELECT * FROM instances WHERE job = $1 AND open_ended = $2 ORDER BY id DESC LIMIT 1) newest
         WHERE completed_at IS NULL AND NOT is_closed(id)";
-    Ok(query_scalar(sql).bind(job).fetch_optional(db).await?)
+    Ok(query_scalar(sql).bind(job).bind(names).fetch_optional(db).await?)
 }
 
 pub async fn insert(db: &mut Db, new: NewInstance<'_>) -> Result<i64> {
@@ -57,7 +57,7 @@ pub async fn insert(db: &mut Db, new: NewInstance<'_>) -> Result<i64> {
         RETURNING id";
     let query = query_scalar(sql).bind(new.job).bind(new.identity).bind(new.serial).bind(new.now_micros);
     let query = query.bind(Doc(new.inherited)).bind(new.replay.map(Doc));
-    Ok(query.bind(new.replay.map(|replay| replay.of_execution)).bind(new.is_open_ended).fetch_one(db).await?)
+    Ok(query.bind(new.replay.map(|replay| replay.of_execution)).bind(new.open_ended).fetch_one(db).await?)
 }
 
 /// The parameters and step values of the job's last completed instance.

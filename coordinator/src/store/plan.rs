@@ -9,6 +9,7 @@ use super::{Db, Position, storable};
 use crate::error::{Error, Result};
 
 const PIECES_PER_PAGE: i64 = 1000;
+const UNPLANNED_MAX: i64 = 10_000;
 
 #[derive(FromRow)]
 pub struct Partition {
@@ -243,15 +244,15 @@ pub async fn unsplit(db: &mut Db, run: Uuid) -> Result<Vec<Partition>> {
         .await?)
 }
 
-/// The first few of the partitions in `found`, or of their members, that the plan lacks.
+/// The first of the partitions in `found`, or of their members, that the plan lacks.
 pub async fn unplanned(db: &mut Db, run: Uuid, found: &[proto::Partition]) -> Result<Vec<String>> {
     let names =
         found.iter().flat_map(|it| it.members.iter().chain(it.members.is_empty().then_some(&it.label)));
     let labels: Vec<_> = names.map(|name| storable(name)).collect();
     let sql =
         "SELECT unnest($2::text[]) EXCEPT SELECT unnest(members || label) FROM partitions WHERE step_run = $1
-        ORDER BY 1 LIMIT 20";
-    Ok(query_scalar(sql).bind(run).bind(labels).fetch_all(db).await?)
+        ORDER BY 1 LIMIT $3";
+    Ok(query_scalar(sql).bind(run).bind(labels).bind(UNPLANNED_MAX).fetch_all(db).await?)
 }
 
 pub async fn is_done(db: &mut Db, run: Uuid) -> Result<bool> {

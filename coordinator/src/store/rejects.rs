@@ -92,11 +92,11 @@ pub async fn take_for_replay(db: &mut Db, partition: i64, ids: &[i64], replay_ch
     Ok(())
 }
 
-/// Lets a later replay have the rows that this one skipped again, or never came to.
-pub async fn give_back(db: &mut Db, replay_run: Uuid) -> Result<()> {
+/// Lets a later replay have the rows that this one skipped again, or never came to; or else `all`.
+pub async fn give_back(db: &mut Db, replay_run: Uuid, all: bool) -> Result<()> {
     let sql = "DELETE FROM replayed r USING chunks c WHERE c.step_run = $1 AND r.chunk = c.id
-        AND (c.written IS NULL OR EXISTS (SELECT FROM rejects WHERE chunk = c.id AND r.id = ANY(ids)))";
-    query(sql).bind(replay_run).execute(db).await?;
+        AND ($2 OR c.written IS NULL OR EXISTS (SELECT FROM rejects WHERE chunk = c.id AND r.id = ANY(ids)))";
+    query(sql).bind(replay_run).bind(all).execute(db).await?;
     Ok(())
 }
 

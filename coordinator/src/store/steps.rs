@@ -11,6 +11,8 @@ use super::{Db, Doc};
 pub use crate::Phase;
 use crate::error::{Error, Result};
 
+const UNPLANNED_SHOWN_MAX: usize = 20;
+
 /// What a step run has come to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
@@ -49,8 +51,13 @@ impl Ledger {
         has_rows || self.finished || self.begun || self.unfenced || self.state.is_some()
     }
 
+    /// Nothing that it has committed shows, unless it completes.
+    pub fn is_all_or_nothing(&self) -> bool {
+        self.terms.as_ref().is_some_and(|terms| terms.publishes && !terms.appends)
+    }
+
     pub fn warning(&self) -> Option<String> {
-        let names = self.unplanned.join(", ");
+        let names = self.unplanned[..self.unplanned.len().min(UNPLANNED_SHOWN_MAX)].join(", ");
         (!names.is_empty()).then(|| {
             format!("not read, since a restart keeps to the input that the step began with: {names}")
         })

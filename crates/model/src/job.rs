@@ -63,6 +63,8 @@ impl Job {
     pub const ON_FAILURE: &str = "on_failure";
     pub const FAILED_STEP: &str = "job.failed_step";
     pub const ERROR: &str = "job.error";
+    /// For the `files` tasklet alone: a JSON list of the files that came too late for a restarted step.
+    pub const UNREAD: &str = "job.unread";
 
     pub fn parse(text: &str) -> Result<Job> {
         Job::read(&Node::parse(text)?)

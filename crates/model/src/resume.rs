@@ -31,7 +31,7 @@ impl Fingerprint {
         let totals: Vec<_> = step.totals.iter().map(|(name, text)| [name, &text.value]).collect();
         let rule = json!([job.timezone.name(), parts, totals]).to_string();
         // Users' Rust and a script that is a tasklet are given them all. A script for rows lists those it wants.
-        let sees_all = has("custom") || has("command") && step.is_tasklet();
+        let sees_all = has("custom") || step.is_users_tasklet();
         let is_listed = |name: &str| has("command") && rule.contains(&format!("\"{name}\""));
         let is_used = |(name, _): &(&String, _)| sees_all || is_listed(name) || mentions(&rule, name);
         let mentioned: Vec<_> = params.iter().filter(is_used).collect();
@@ -96,11 +96,11 @@ pub fn review(
         if from.is_some_and(|from| from == index || before.contains(&from)) {
             if past.appended && !request.force {
                 return Err(Failure::invalid(format!(
-                    "step `{}` would append its rows a second time",
+                    "step `{}` may append its rows a second time",
                     past.name
                 ))
                 .on_line(step.line)
-                .advise("add --force if they have been removed, or if an earlier step removes them"));
+                .advise("add --force if neither it nor a replay wrote any, or if they have been removed or an earlier step removes them"));
             }
             afresh.insert(past.name.clone());
             continue;

@@ -346,6 +346,11 @@ impl Step {
         }
     }
 
+    /// A script, or users' Rust.
+    pub fn is_users_tasklet(&self) -> bool {
+        matches!(&self.work, Work::Tasklet(it) if matches!(it.kind.as_str(), "command" | "custom"))
+    }
+
     pub fn is_tasklet(&self) -> bool {
         matches!(self.work, Work::Tasklet(_))
     }

@@ -124,6 +124,8 @@ pub struct Terms {
     pub ordered: bool,
     /// Doing the step afresh would add its rows a second time.
     pub appends: bool,
+    /// Its rows show only once the step has completed.
+    pub publishes: bool,
     /// The rows in a chunk when the job does not say.
     pub chunk_rows: u32,
     /// Filled in by the engine.
@@ -141,6 +143,7 @@ impl Terms {
             once: true,
             ordered: false,
             appends: true,
+            publishes: false,
             chunk_rows: 50_000,
             uses,
             runs_command: false,
@@ -155,6 +158,7 @@ impl Terms {
             once: self.once && other.once,
             ordered: self.ordered || other.ordered,
             appends: self.appends || other.appends,
+            publishes: self.publishes || other.publishes,
             chunk_rows: self.chunk_rows.min(other.chunk_rows),
             ..self
         }
@@ -182,6 +186,15 @@ pub struct Record {
     /// How the file spelled its values, for the columns where that is not the usual way.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub spellings: IndexMap<String, Spelling>,
+}
+
+impl Record {
+    /// Its columns, with no values.
+    #[must_use]
+    pub fn blank(&self) -> Record {
+        let fields = self.fields.iter().map(|(name, value)| (name.clone(), Value::null(value.ty))).collect();
+        Record { fields, unreadable: None, spellings: self.spellings.clone() }
+    }
 }
 
 /// A rejected row on its way through its step again. A chunk of a replay has a list of these as bounds.

@@ -138,3 +138,14 @@ async fn a_variable_is_hidden_where_it_is_part_of_a_value_or_has_several_lines()
     let output = Output::of(&run).await.exits(1).says("*** ***");
     assert!(!format!("{output:?}").contains("s3cret"), "{output:?}");
 }
+
+#[tokio::test]
+async fn a_tasklet_that_has_saved_a_state_is_not_begun_again_for_a_changed_parameter() {
+    let script =
+        "sys.exit(1) if json.load(sys.stdin)['_state'] else print('{\"_again\": true, \"_state\": 1}')";
+    let site = scripted(script, "", &[]).await;
+    let params = "params: { note: { type: text, identifying: false } }";
+    site.write("job.yaml", format!("job: j\n{params}\nsteps: [{{ name: a, command: it }}]"));
+    site.cli("run job.yaml -p note=a").await.exits(1);
+    site.cli("run job.yaml -p note=b").await.exits(2).says("a parameter that has changed");
+}

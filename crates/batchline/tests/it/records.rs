@@ -106,3 +106,22 @@ async fn an_empty_file_that_should_have_a_header_is_let_by_under_allow_empty() {
         site.cli("run job.yaml").await.exits(code);
     }
 }
+
+#[tokio::test]
+async fn text_that_is_made_of_a_column_keeps_its_decimal_mark() {
+    let site = Site::new().await;
+    site.sql("CREATE TABLE t (v numeric)").await;
+    site.write("in.csv", "a;b\n1.234;1,500\n");
+    for (expression, expected) in [
+        ("nullif(trim(a), 'NA')", Some("1234")),
+        ("case when a = '' then '0' else b end", Some("1.500")),
+        ("replace(b, ',', '.')", Some("1.500")),
+        ("(length(a) * 0.001 + 1)::text", Some("1.005")),
+        ("coalesce(a, 1.5::text)", None),
+    ] {
+        let process = format!("process: [set: {{ v: \"{expression}\" }}, select: [v]]");
+        site.write("job.yaml", job("csv: { path: in.csv, decimal: ',' }", &[&process, "skip: { limit: 1 }"]));
+        site.cli("run job.yaml --again").await.exits(0);
+        assert_eq!(site.sql("DELETE FROM t RETURNING v").await, Vec::from_iter(expected), "{expression}");
+    }
+}

@@ -159,7 +159,7 @@ impl Target for FileSink {
     fn terms(&self) -> Terms {
         let path = self.template.outline();
         let kind = if path.ends_with('/') { "folder" } else { "file" };
-        Terms { appends: false, ..Terms::once(format!("{kind} {path}")) }
+        Terms { appends: false, publishes: true, ..Terms::once(format!("{kind} {path}")) }
     }
 
     fn makes(&self) -> Vec<Made> {

@@ -5,10 +5,11 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use arrow_array::{TimestampMicrosecondArray, cast::AsArray, types::TimestampMicrosecondType};
 use batchline_api::{
     BadRow, Chunk, Column, Cut, Cx, Failure, Json, Node, Partition, Planned, Read, Result, Revision, Rows,
     Setup, Sifted, Source, Survey, Type, Unreadable, async_trait, convert, from_json, to_json, type_of,
-    values::spelling::Spelling,
+    values::spelling::Spelling, values::time::is_infinite,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use serde::{Deserialize, Serialize};
@@ -245,6 +246,13 @@ impl Source for Parquet {
                 columns.push((field, array));
                 continue;
             };
+            if (stored, ty) == (Type::Timestamptz, Type::Timestamp) {
+                let wall = |instant| if is_infinite(instant) { instant } else { zone.wall_of(instant) };
+                let walls: TimestampMicrosecondArray =
+                    array.as_primitive::<TimestampMicrosecondType>().unary(wall);
+                columns.push((Arc::new(Column::field(name, ty)), Arc::new(walls)));
+                continue;
+            }
             let spelling =
                 (stored == Type::Text).then(|| Spelling { column: name.clone(), ..Spelling::default() });
             let texts = convert::to_text(&Column { ty: stored, array }, zone);

@@ -1,5 +1,5 @@
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::VecDeque,
     pin::pin,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -14,6 +14,7 @@ use futures::{
     Stream, StreamExt, TryStreamExt, future,
     stream::{self, BoxStream},
 };
+use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
 use super::{
@@ -83,13 +84,16 @@ impl Reader {
 #[async_trait]
 impl Source for Reader {
     async fn survey(&self, cx: &Cx) -> Result<Survey> {
-        let (mut survey, mut kinds, mut rows) = (Survey::default(), HashSet::new(), 0);
+        let (mut survey, mut rows) = (Survey::default(), 0);
+        let (mut with_rows, mut empty) = (IndexMap::new(), IndexMap::new());
         let mut pieces = pin!(self.pieces(cx, None));
         while let Some(staged) = pieces.try_next().await? {
             rows += staged.rows;
-            if kinds.insert(staged.kind) {
-                survey.schemas.push(self.whole(cx, &[staged.piece]).await?.schema());
-            }
+            let samples = if staged.rows > 0 { &mut with_rows } else { &mut empty };
+            samples.entry(staged.kind).or_insert(staged.piece);
+        }
+        for piece in if rows > 0 { with_rows } else { empty }.into_values() {
+            survey.schemas.push(self.whole(cx, &[piece]).await?.schema());
         }
         survey.rows_estimate = Some(rows);
         if rows > 0 {

@@ -56,7 +56,7 @@ fn a_parameter_is_fixed_only_for_an_unfinished_step_that_names_it() {
 fn from_sets_later_steps_aside_but_appends_again_only_by_force() {
     let from = |step, force| review(STEPS, values(1, 1), Some(step), force);
     assert_eq!(from("c", false).unwrap(), "c");
-    assert_refused(from("a", false), "step `b` would append");
+    assert_refused(from("a", false), "step `b` may append");
     assert_eq!(from("a", true).unwrap(), "abc");
 }
 

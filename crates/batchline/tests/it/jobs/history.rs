@@ -77,7 +77,7 @@ async fn a_cluster_stops_corrects_redoes_and_abandons() {
     );
     gate.open().await;
     cluster.cli("restart 1").await.exits(1);
-    cluster.cli("restart 2 --from a").await.exits(2).says("would append its rows a second time");
+    cluster.cli("restart 2 --from a").await.exits(2).says("may append its rows a second time");
     write_job(&site, &job(LOG));
     cluster.cli("restart 2 --with job.yaml --from a --force").await.exits(0);
     assert_eq!(logged(&site).await.len(), 3);

@@ -65,6 +65,12 @@ steps:
         assert_eq!(site.cli("run job.yaml --json").await.exits(0).json()["params"]["since"], since);
         assert_eq!(logged(&site).await.len(), lines);
     }
+
+    // Under another name it would not find what the unfinished instance had inherited.
+    site.sql("ALTER TABLE log ADD CONSTRAINT shut CHECK (false) NOT VALID").await;
+    site.cli("run job.yaml").await.exits(1);
+    site.write("job.yaml", std::fs::read_to_string(site.path("job.yaml")).unwrap().replace("since", "past"));
+    assert_eq!(site.cli("run job.yaml --json").await.exits(1).json()["params"]["past"], "2");
 }
 
 #[tokio::test]

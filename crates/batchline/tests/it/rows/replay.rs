@@ -123,3 +123,39 @@ async fn rows_are_not_written_both_by_a_replay_and_by_doing_their_step_afresh() 
     site.cli("abandon 2").await.exits(0);
     assert_eq!(site.row("SELECT count(*) FROM t").await, "1");
 }
+
+const TO_FILE: &str = "job: load
+steps: [{ name: load, read: { csv: { path: 'in*.csv', columns: { n: integer } } }, write: { csv: { path: out.csv } },
+  skip: { limit: 1 }, concurrency: 1 }]";
+
+#[tokio::test]
+async fn rows_with_different_columns_are_replayed_whole_from_one_partition() {
+    let job = "job: load
+steps:
+  - { name: first, read: { csv: { path: 'in*.csv' } }, write: { stage: s } }
+  - { name: load, read: { stage: s }, write: { postgres: { table: t } }, skip: { limit: 2 } }";
+    let site =
+        site_with("CREATE TABLE t (n int CONSTRAINT small CHECK (n < 10), memo text)", job, "n\n30\n").await;
+    site.write("in2.csv", "n,memo\n40,d\n");
+    site.cli("run job.yaml").await.exits(0);
+    site.sql("ALTER TABLE t DROP CONSTRAINT small").await;
+    replay(&site, "1").await;
+    assert_eq!(site.sql("SELECT * FROM t ORDER BY n").await, ["30|", "40|d"]);
+}
+
+#[tokio::test]
+async fn a_replay_into_a_file_waits_for_the_output_and_gives_back_all_if_it_is_abandoned() {
+    let site = site_with("", TO_FILE, "n\n1\nx\n").await;
+    site.write("in2.csv", "n,memo\ny,d\n");
+    site.cli("run job.yaml").await.exits(1);
+    site.cli("replay 1 --step load").await.exits(2).says("has not published");
+    site.cli("restart 1 --skip-limit 2").await.exits(0);
+    std::fs::remove_file(site.path("out.csv")).unwrap();
+    site.write("rows.csv", "n\n2\n3\n");
+    with_fault(&site, "replay 2 --step load --rows rows.csv", "before_commit:2:kill")
+        .await
+        .says("fault fired");
+    site.cli("abandon 3").await.exits(0);
+    assert_eq!(replay(&site, "2 --rows rows.csv").await, [2, 0, 2, 0]);
+    assert_eq!(std::fs::read_to_string(site.path("out.csv")).unwrap(), "n,memo\n2,\n3,d\n");
+}

@@ -59,3 +59,15 @@ async fn a_failed_chunk_stops_new_chunks_of_its_partition() {
     let site = site_with("CREATE TABLE t (n int)", &load_job(&["chunk: 10", "concurrency: 1"]), input).await;
     assert_eq!(site.cli("run job.yaml --json").await.exits(1).counts("load"), [0; 4]);
 }
+
+#[tokio::test]
+async fn a_file_that_came_too_late_for_a_restart_is_not_deleted_unread() {
+    let load = load_job(&["chunk: 10"]).replace("in.csv", "'in*.csv'");
+    let job = format!("{load}  - {{ name: tidy, files: {{ delete: 'in*.csv' }} }}");
+    let site = site_with("CREATE TABLE t (n int)", &job, file(0, 35)).await;
+    site.cli("run job.yaml --slots 1").await.exits(1);
+    site.write("in.csv", file(0, 0));
+    site.write("in2.csv", file(100, 0));
+    site.cli("run job.yaml").await.exits(0).says("not read");
+    assert_eq!(["in.csv", "in2.csv"].map(|name| site.path(name).exists()), [false, true]);
+}

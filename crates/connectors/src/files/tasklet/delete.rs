@@ -9,7 +9,7 @@ use super::{
     listing::{self, Listed, Stamp},
     objects,
 };
-use crate::files::{Folder, Input, folder::unless_missing};
+use crate::files::{Input, folder::unless_missing};
 
 pub struct Delete {
     input: Input,
@@ -26,7 +26,7 @@ impl Delete {
     }
 
     fn list(&self, cx: &Cx) -> Result<Receipt> {
-        listing::save(cx, &self.action, &listing::present(&self.input, cx, Folder::locate_entry)?)
+        listing::save(cx, &self.action, &listing::removable(&self.input, cx)?)
     }
 
     async fn delete(&self, cx: &Cx, files: Listed) -> Result<Receipt> {

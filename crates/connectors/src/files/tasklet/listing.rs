@@ -9,13 +9,14 @@ use std::{
 };
 
 use batchline_api::{Cx, Failure, Json, Progress, Receipt, Result, Tally, from_json, to_json};
+use batchline_model::Job;
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::change_failure;
 use crate::files::{
-    Input,
+    Folder, Input,
     folder::{is_a_folder, unless_missing},
     input::Locate,
     read_failure,
@@ -57,6 +58,16 @@ pub fn present(input: &Input, cx: &Cx, locate: Locate) -> Result<Listed> {
         let stamp = locate(&input.folder, &path)?.map(|real| Stamp::of(&real, &path)).transpose()?;
         files.extend(stamp.flatten().map(|stamp| (path, stamp)));
     }
+    Ok(files)
+}
+
+/// What a step may move or delete. A file that came too late for a restarted step is left for the next instance.
+pub fn removable(input: &Input, cx: &Cx) -> Result<Listed> {
+    let unread = cx.scope.values.get(Job::UNREAD).and_then(|list| list.text.as_deref()).unwrap_or("[]");
+    let unread: BTreeSet<String> = serde_json::from_str(unread)
+        .map_err(|error| Failure::fatal(format!("the list of unread files is damaged: {error}")))?;
+    let mut files = present(input, cx, Folder::locate_entry)?;
+    files.retain(|(path, _)| !unread.contains(path));
     Ok(files)
 }
 

@@ -87,7 +87,7 @@ impl Move {
     /// Refuses what it can before any file has moved.
     fn list(&self, cx: &Cx, to: &str) -> Result<Listed> {
         let folder = &self.input.folder;
-        let files = listing::present(&self.input, cx, Folder::locate_entry)?;
+        let files = listing::removable(&self.input, cx)?;
         if files.is_empty() {
             self.input.check_may_be_absent(&cx.scope, self.options.allow_empty)?;
         }

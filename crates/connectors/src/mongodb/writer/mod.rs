@@ -163,7 +163,7 @@ impl Target for Writer {
     }
 
     async fn inspect(&self, cx: &Cx, schemas: &[SchemaRef]) -> Result<Terms> {
-        // With no schemas, as in a replay, nothing is known of the keys.
+        // With no schemas, nothing is known of the keys.
         let mut keys_may_repeat = schemas.is_empty();
         for schema in schemas {
             let layout = Layout::new(&self.options, schema)?;

@@ -102,7 +102,7 @@ fn no_path_leaves_a_declared_root() {
         ("{load.name}", "sub/b.csv", "not part of a name"),
         ("{load.name}/outside.csv", "..", "not part of a name"),
         ("..{load.name}/outside.csv", "", "leaves its folder"),
-        (&format!("{{load.name}}{absolute}"), "", "leaves its folder"),
+        (&format!("{{load.name}}{absolute}"), "", "reach other folders"),
         ("link.csv", "", "symbolic link"),
         ("*.csv", "", "symbolic link"),
         ("up/*.csv", "", "symbolic link"),

@@ -93,7 +93,7 @@ fn a_missing_header_or_trailer_fails_the_survey() {
         ("H260102\n001a   \nT0112", ENDS, &["trailer is missing", "within column sum"]),
         ("H260102\n", ENDS, &["trailer is missing"]),
         ("001a   \nT011234", ENDS, &["line 1", "header is missing"]),
-        ("", ENDS, &["header is missing"]),
+        ("", ENDS, &["the file is empty"]),
         ("001a   \n002    \n", unmarked, &["trailer or a row", "`value`"]),
     ] {
         let dir = folder_with(text);
