@@ -18,12 +18,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SILENCE_MAX: Duration = Duration::from_secs(120);
 const PING_AFTER_IDLE: Duration = Duration::from_secs(1);
 
-/// The tables that matter grow and shrink faster than their statistics, so a scan is never the plan to keep.
-/// The time-out frees what a frozen coordinator holds.
+/// The tables that matter grow and shrink faster than their statistics, so a scan, or a sort of what
+/// an index gives in part, is never the plan to keep. The time-out frees what a frozen coordinator holds.
 const SESSION: &str = "SET search_path = batchline; SET default_transaction_isolation = 'read committed';
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET jit = off; SET plan_cache_mode = force_generic_plan; SET client_min_messages = warning;
-    SET idle_in_transaction_session_timeout = '10s'";
+    SET enable_incremental_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET client_min_messages = warning; SET idle_in_transaction_session_timeout = '10s'";
 
 pub type Transaction = sqlx::Transaction<'static, Postgres>;
 
