@@ -1,4 +1,4 @@
-"""Shows where the whole machine's CPU goes during one turn. It needs `perf`, and the right to watch every core."""
+"""Shows where the CPU goes in one turn. It needs `perf`, and the right to watch every core."""
 
 import os
 import subprocess
