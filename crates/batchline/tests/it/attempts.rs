@@ -6,6 +6,7 @@ use batchline_proto::{
     Attempt, ClaimRequest, Empty, Link, ReportRequest,
     report_request::{Committed, Outcome},
 };
+use batchline_testkit::{Process, eventually};
 
 use crate::support::{Cluster, Output, Site};
 
@@ -46,9 +47,10 @@ async fn a_call_that_is_given_back_with_its_receipt_is_not_made_again() {
     site.sql("CREATE TABLE t (n int)").await;
     site.write("job.yaml", NOTE);
     let cluster = Cluster::start(&site).await;
-    let frozen = cluster.worker_with_fault("", "before_report:1:freeze").await;
+    site.write("before_report", "");
+    let held = Process::spawn(cluster.command("worker").env("BATCHLINE_HOLD", site.path("")));
     let submit = cluster.spawn("submit job.yaml");
-    frozen.wait_for_log("fault fired").await;
+    eventually("the worker to be held", async || (!site.path("before_report").exists()).then_some(())).await;
     let request = ReportRequest {
         attempt: Some(Attempt {
             task: site.row("SELECT id FROM batchline.tasks").await.parse().unwrap(),
@@ -63,7 +65,7 @@ async fn a_call_that_is_given_back_with_its_receipt_is_not_made_again() {
     };
     let link = Link::new(&cluster.address, None).unwrap();
     link.work(Duration::ZERO, async |mut client| client.report(request.clone()).await).await.unwrap();
-    drop(frozen);
+    drop(held);
     let _worker = cluster.worker("").await;
     Output::of(&submit).await.exits(0);
     assert_eq!(site.row("SELECT count(*) FROM t").await, "1");
