@@ -125,16 +125,18 @@ else:
 #[tokio::test]
 async fn a_variable_is_hidden_where_it_is_part_of_a_value_or_has_several_lines() {
     let site = scripted(
-        "sys.exit(os.environ['DSN'].split(':')[1].split('@')[0] + ' ' + os.environ['KEY'])",
+        "sys.exit(os.environ['DSN'].split(':')[1].split('@')[0] + ' ' + os.environ['KEY'] + os.environ['DOOR'])",
         "",
         &[],
     )
     .await;
-    let program = "run: [python3, it.py], env: { DSN: 'app:${PASSWORD}@db', KEY: '${PEM}' }";
+    let program =
+        "run: [python3, it.py], env: { DSN: 'app:${PASSWORD}@db', KEY: '${PEM}', DOOR: 's3cret${PIN}' }";
     site.write("batchline.yaml", format!("resources: {{ it: {{ command: {{ {program} }} }} }}"));
     site.write("job.yaml", "job: j\nsteps: [{ name: a, command: it }]");
     let mut command = site.command("run job.yaml");
-    let run = Process::spawn(command.env("PASSWORD", "s3cret1").env("PEM", "s3cret2\ns3cret3"));
+    let run =
+        Process::spawn(command.env("PASSWORD", "s3cret1").env("PIN", "4").env("PEM", "s3cret2\ns3cret3"));
     let output = Output::of(&run).await.exits(1).says("*** ***");
     assert!(!format!("{output:?}").contains("s3cret"), "{output:?}");
 }

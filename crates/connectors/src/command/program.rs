@@ -89,7 +89,14 @@ impl Resource for Program {
             return Err(Failure::invalid("`timeout` must be more than 0").on_line(timeout.line));
         }
         let mut secrets = Secrets::default();
-        let mut expand = |text: &Located<String>| expand_noting(text, |value| secrets.add(value));
+        let mut expand = |text: &Located<String>| {
+            // The whole too, since a variable may be too short to be hidden alone.
+            expand_noting(text, |value| secrets.add(value)).inspect(|whole| {
+                if *whole != text.value {
+                    secrets.add(whole);
+                }
+            })
+        };
         let inherited = INHERITED.iter().filter_map(|name| Some(((*name).to_owned(), env::var_os(name)?)));
         let mut environment: BTreeMap<_, _> = inherited.collect();
         environment.insert("PYTHONIOENCODING".to_owned(), "utf-8".into());
