@@ -132,16 +132,15 @@ async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Correct
         for reject in page {
             let id = reject.id;
             let Some(row) = corrections.apply(reject)? else { continue };
-            let columns = row.record.blank();
-            let is_alike = batch.source == source && batch.columns.as_ref() == Some(&columns);
-            if !is_alike && kinds.len() < KINDS_LISTED_MAX && !kinds.contains(&columns) {
-                kinds.push(columns.clone());
+            let is_like = |other: &Record| other.has_columns_of(&row.record);
+            let is_alike = batch.source == source && batch.rows.first().is_some_and(|it| is_like(&it.record));
+            if !is_alike && kinds.len() < KINDS_LISTED_MAX && !kinds.iter().any(is_like) {
+                kinds.push(row.record.blank());
             }
             if !is_alike || batch.rows.len() >= ROWS_PER_CHUNK || batch.bytes >= BYTES_PER_CHUNK {
                 std::mem::take(&mut batch).store(db, run, &mut partition).await?;
             }
             (batch.source, batch.bytes) = (source, batch.bytes + to_document(&row).len());
-            batch.columns = Some(columns);
             batch.ids.push(id);
             batch.rows.push(row);
         }
@@ -158,7 +157,6 @@ async fn store_plan(db: &mut Db, from: Uuid, run: Uuid, mut corrections: Correct
 struct Batch {
     /// The partition that skipped them.
     source: i64,
-    columns: Option<Record>,
     ids: Vec<i64>,
     rows: Vec<Replayed>,
     bytes: usize,

@@ -95,6 +95,9 @@ impl Pass<'_> {
     /// Gives each step run with leftovers a last try, and gives the instances that must stay until that has ended.
     async fn clean_up(&mut self, db: &mut Db, instances: &[i64]) -> Result<HashSet<i64>> {
         let (leftovers, scope) = (cleanups::leftovers(db, instances).await?, self.coordinator.scope);
+        if leftovers.is_empty() {
+            return Ok(HashSet::new());
+        }
         let mut busy: Vec<_> = cleanups::under_way(db, scope).await?.into_iter().map(|it| it.pool).collect();
         for leftover in leftovers.iter().filter(|it| !it.is_under_way) {
             if busy.iter().filter(|pool| **pool == leftover.pool).count() < CLEANUPS_PER_POOL_MAX {

@@ -189,6 +189,15 @@ pub struct Record {
 }
 
 impl Record {
+    /// The same names, types and spellings, in any order.
+    pub fn has_columns_of(&self, other: &Record) -> bool {
+        let is_shared =
+            |(name, value): (&String, &Value)| other.fields.get(name).is_some_and(|it| it.ty == value.ty);
+        self.fields.len() == other.fields.len()
+            && self.fields.iter().all(is_shared)
+            && self.spellings == other.spellings
+    }
+
     /// Its columns, with no values.
     #[must_use]
     pub fn blank(&self) -> Record {

@@ -53,6 +53,9 @@ impl Zone {
     }
 
     pub fn wall_of(&self, instant: i64) -> i64 {
+        if is_infinite(instant) {
+            return instant;
+        }
         instant.saturating_add(i64::from(self.offset_at(instant)) * MICROS_PER_SECOND)
     }
 

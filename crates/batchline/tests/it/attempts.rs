@@ -10,13 +10,18 @@ use batchline_testkit::{Process, eventually};
 
 use crate::support::{Cluster, Output, Site};
 
-const NOTE: &str = "job: j\nsteps: [{ name: a, sql: { run: INSERT INTO t VALUES (1) } }]";
+/// Its job is one call, which adds a row to `t`.
+async fn site() -> Site {
+    let site = Site::new().await;
+    site.sql("CREATE TABLE t (n int)").await;
+    site.write("job.yaml", "job: j\nsteps: [{ name: a, sql: { run: INSERT INTO t VALUES (1) } }]");
+    site
+}
 
 #[tokio::test]
 async fn a_claim_may_be_repeated_but_fails_if_another_attempt_came_and_went_while_it_waited() {
-    let site = Site::new().await;
+    let site = site().await;
     let cluster = Cluster::start(&site).await;
-    site.write("job.yaml", NOTE);
     cluster.cli("submit job.yaml --detach").await.exits(0);
     site.until("SELECT published_at IS NOT NULL FROM batchline.tasks WHERE id = 1").await;
     let link = Link::new(&cluster.address, None).unwrap();
@@ -43,9 +48,7 @@ async fn a_claim_may_be_repeated_but_fails_if_another_attempt_came_and_went_whil
 
 #[tokio::test]
 async fn a_call_that_is_given_back_with_its_receipt_is_not_made_again() {
-    let site = Site::new().await;
-    site.sql("CREATE TABLE t (n int)").await;
-    site.write("job.yaml", NOTE);
+    let site = site().await;
     let cluster = Cluster::start(&site).await;
     site.write("before_report", "");
     let held = Process::spawn(cluster.command("worker").env("BATCHLINE_HOLD", site.path("")));
@@ -73,9 +76,7 @@ async fn a_call_that_is_given_back_with_its_receipt_is_not_made_again() {
 
 #[tokio::test]
 async fn an_execution_that_cannot_start_keeps_no_dead_worker_s_task_from_being_redone() {
-    let site = Site::new().await;
-    site.sql("CREATE TABLE t (n int)").await;
-    site.write("job.yaml", NOTE);
+    let site = site().await;
     let cluster = Cluster::start(&site).await;
     site.sql(
         "SET search_path = batchline; INSERT INTO definitions VALUES ('', 'no job');

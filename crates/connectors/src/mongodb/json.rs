@@ -11,7 +11,7 @@ pub fn parse_json(text: &str, truncate: bool) -> Result<Bson, String> {
     let wrong = |error: &dyn std::fmt::Display| format!("{} is not Extended JSON: {error}", quote(text));
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| wrong(&error))?;
     let json: Json = serde_json::from_str(&type_numbers(text)?).map_err(|error| wrong(&error))?;
-    if let Some(date) = finer_date(&json).filter(|_| !truncate) {
+    if !truncate && let Some(date) = finer_date(&json) {
         return Err(too_fine(&quote(date)));
     }
     Bson::try_from(json).map_err(|error| wrong(&error))

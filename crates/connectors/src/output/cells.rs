@@ -2,6 +2,8 @@
 
 use batchline_api::values::number::parse_numeric;
 
+use crate::text::lines::END_MARK;
+
 /// Null is an empty field, so the empty string is `""`.
 #[derive(Clone, Copy, Debug)]
 pub struct Cells {
@@ -40,7 +42,7 @@ impl Cells {
 /// Whether, unquoted, it could pass for null, for padding, or for a byte order mark or DOS's end mark.
 #[inline]
 pub(super) fn has_weak_ends(text: &str) -> bool {
-    matches!(text.as_bytes(), [] | [b' ' | 0x1a, ..] | [.., b' '] | [0xef, 0xbb, 0xbf, ..])
+    matches!(text.as_bytes(), [] | [b' ' | END_MARK, ..] | [.., b' '] | [0xef, 0xbb, 0xbf, ..])
 }
 
 fn write_as(out: &mut String, text: &str, is_quoted: bool, is_guarded: bool) {

@@ -9,7 +9,7 @@ use arrow_array::{TimestampMicrosecondArray, cast::AsArray, types::TimestampMicr
 use batchline_api::{
     BadRow, Chunk, Column, Cut, Cx, Failure, Json, Node, Partition, Planned, Read, Result, Revision, Rows,
     Setup, Sifted, Source, Survey, Type, Unreadable, async_trait, convert, from_json, to_json, type_of,
-    values::spelling::Spelling, values::time::is_infinite,
+    values::spelling::Spelling,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use serde::{Deserialize, Serialize};
@@ -247,9 +247,8 @@ impl Source for Parquet {
                 continue;
             };
             if (stored, ty) == (Type::Timestamptz, Type::Timestamp) {
-                let wall = |instant| if is_infinite(instant) { instant } else { zone.wall_of(instant) };
                 let walls: TimestampMicrosecondArray =
-                    array.as_primitive::<TimestampMicrosecondType>().unary(wall);
+                    array.as_primitive::<TimestampMicrosecondType>().unary(|instant| zone.wall_of(instant));
                 columns.push((Arc::new(Column::field(name, ty)), Arc::new(walls)));
                 continue;
             }

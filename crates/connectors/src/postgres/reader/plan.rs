@@ -7,8 +7,7 @@ use batchline_api::{quote, with_key_part};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Selected, printed, probe, quoted};
-use crate::postgres::syntax::list;
-use crate::postgres::syntax::literal;
+use crate::postgres::syntax::{list, literal};
 
 /// With any other plan, each chunk would cost as much as the whole table.
 pub const BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;

@@ -5,7 +5,10 @@ use sqlx::{AssertSqlSafe, Executor, Row, SqlSafeStr};
 
 use super::script::Statement;
 use crate::postgres::{
-    Database, error, reader, session::Session, syntax::literal, syntax::unrounded, writer::table::missing,
+    Database, error, reader,
+    session::Session,
+    syntax::{literal, unrounded},
+    writer::table::missing,
 };
 
 pub async fn statement(database: &Database, cx: &Cx, statement: &Statement) -> Result<()> {

@@ -131,9 +131,7 @@ impl Cells {
                 i32::MAX => Some(i64::MAX),
                 _ => i64::from(days).checked_mul(MICROS_PER_DAY),
             }),
-            (Timestamptz, _) => self.map::<Micros, Micros>(Timestamp, |instant| {
-                Some(if is_infinite(instant) { instant } else { zone.wall_of(instant) })
-            }),
+            (Timestamptz, _) => self.map::<Micros, Micros>(Timestamp, |instant| Some(zone.wall_of(instant))),
             (Timestamp, Timestamptz) => self.map::<Micros, Micros>(to, |wall| {
                 if is_infinite(wall) { Some(wall) } else { zone.instant_of(wall).ok() }
             }),

@@ -31,7 +31,7 @@ enum Wire<'a> {
     Arrays(Vec<SqlArray<'a>>, Keys),
 }
 
-/// Postgres refuses COPY under row-level security.
+/// Postgres refuses COPY under row-level security, and COPY has no way to cast a number to `money`.
 fn can_copy(table: &Table, plan: &Plan) -> bool {
     plan.verb() == Some(Verb::Append)
         && !table.row_security
