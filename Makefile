@@ -47,7 +47,7 @@ lint: $(VENV)/installed $(NPM)/installed
 	$(WITH) python -- $(VENV)/bin/mypy --strict --explicit-package-bases --cache-dir target/tools/mypy $(call sources,py)
 	$(WITH) node -- $(NPM)/node_modules/.bin/biome check --error-on-warnings --config-path scripts/web $(ASSETS)
 	$(WITH) node -- $(NPM)/node_modules/.bin/tsc --allowJs --checkJs --strict --noUncheckedIndexedAccess --noEmit \
-		--target es2022 $(ASSETS)/*.js
+		--target esnext $(ASSETS)/*.js
 
 $(NPM)/installed: scripts/web/package.json scripts/web/package-lock.json
 	mkdir -p $(NPM)

@@ -26,7 +26,7 @@ def jdk() -> Path:
     compilers.append(Path(shutil.which("javac") or "javac"))
     homes = {compiler.resolve().parent.parent for compiler in compilers if compiler.exists()}
     if not homes:
-        raise Failure("Spring Batch needs a JDK: run `sudo apt-get install default-jdk-headless maven`")
+        raise Failure("Spring Batch needs a JDK: install Java 25")
     return max(homes, key=version)
 
 

@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t batchline:0.1.0 .
 
-FROM rust:1.95-trixie AS build
+FROM rust:1.100-trixie AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --locked --release --package batchline

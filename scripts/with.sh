@@ -23,12 +23,9 @@ lacking() {
     python) has python3 || echo python3 ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     shellcheck | openssl | jq) has "$1" || echo "$1" ;;
-    node) has npm || echo npm ;;
+    node) has npm || fail "Install Node.js 26 first." ;;
     chromium) { has chromium && has chromedriver; } || echo chromium chromium-driver chromium-sandbox ;;
-    java)
-        has javac || echo default-jdk-headless
-        has mvn || echo maven
-        ;;
+    java) { has javac && has mvn; } || fail "Install Java 25 and Maven 3.10 first." ;;
     *) fail "unknown tool: $1" ;;
     esac
 }
@@ -65,8 +62,6 @@ private_apt() {
 }
 
 unpack() {
-    case $* in *jdk* | *maven*) fail "Install a JDK and Maven first: Debian's work only when root installs them." ;; esac
-    case $* in *npm*) fail "Install Node.js and npm first: Debian's work only when root installs them." ;; esac
     mkdir -p "$tools/apt/lists/partial" "$tools/apt/archives/partial" "$tree"
     private_apt update
     private_apt install --download-only --no-install-recommends "$@"

@@ -54,7 +54,7 @@ impl Writer {
     fn close(&mut self) {
         let RejectPage { rows, faults, records } = &mut self.open;
         let take = |half: &mut Vec<u8>| {
-            let mut packed = lz4_flex::compress_prepend_size(half);
+            let mut packed = lz4_flex::block::compress_prepend_size(half);
             packed.shrink_to_fit();
             half.clear();
             packed
@@ -92,7 +92,7 @@ pub fn records(packed: &[u8]) -> Result<Vec<Record>> {
 }
 
 fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    lz4_flex::decompress_size_prepended(packed).map_err(damaged)
+    lz4_flex::block::decompress_size_prepended(packed).map_err(damaged)
 }
 
 fn values<T: DeserializeOwned>(bytes: &[u8]) -> impl Iterator<Item = Result<T>> {

@@ -73,11 +73,11 @@ fn find(records: &[Record], origin: u32) -> Option<&Record> {
 }
 
 pub fn compress(bytes: &[u8]) -> Vec<u8> {
-    lz4_flex::compress_prepend_size(bytes)
+    lz4_flex::block::compress_prepend_size(bytes)
 }
 
 pub fn decompress(bytes: &[u8]) -> Result<Vec<u8>> {
-    lz4_flex::decompress_size_prepended(bytes).map_err(damaged)
+    lz4_flex::block::decompress_size_prepended(bytes).map_err(damaged)
 }
 
 fn damaged(why: impl std::fmt::Display) -> Failure {

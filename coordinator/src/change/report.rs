@@ -230,7 +230,7 @@ impl Change<'_> {
         let response = retry.respond(failure.kind, setbacks, rand::random());
         let event = if let Response::RetryAfter(delay) = response {
             let cause = self.describe(&failure);
-            self.requeue(step, &task, delay, Some(cause.clone()).filter(|_| !delay.is_zero())).await?;
+            self.requeue(step, &task, delay, (!delay.is_zero()).then_some(cause.clone())).await?;
             match failure.kind {
                 model::Kind::Lost => Event::warn("task.lost", format!("{cause}; the task will be redone")),
                 _ => Event::warn("task.retrying", format!("{cause}; retrying in {delay:.1?}")),

@@ -127,7 +127,7 @@ pub fn to_text(column: &Column, zone: &Zone) -> StringArray {
         Type::Date => print::<Date32Type>(column, time::write_any_date),
         Type::Time => print::<Time64MicrosecondType>(column, time::write_time),
         Type::Timestamp | Type::Timestamptz => {
-            let zone = Some(zone).filter(|_| column.ty == Type::Timestamptz);
+            let zone = (column.ty == Type::Timestamptz).then_some(zone);
             print::<TimestampMicrosecondType>(column, |out, it| time::write_any_timestamp(out, it, zone))
         }
     }

@@ -55,7 +55,7 @@ fn cast(source: &Column, ty: Type, zone: &Zone, spelling: &Spelling) -> Converte
     if ty.is_integer() && source.ty.is_number() {
         texts = texts.iter().map(|text| text.map(without_zero_fraction)).collect();
     }
-    parse(&texts, ty, zone, Some(spelling).filter(|_| source.ty == Type::Text))
+    parse(&texts, ty, zone, (source.ty == Type::Text).then_some(spelling))
 }
 
 fn widen<T: arrow_array::ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> ArrayRef {

@@ -113,7 +113,7 @@ impl Carry {
                 return Masks { delimiters: delimiters & !quoted, breaks, quoted, after_quote };
             }
             // A quote within an unquoted field is a plain character. Only the first is sure to be one.
-            quotes ^= plain & plain.wrapping_neg();
+            quotes ^= plain.isolate_lowest_one();
         }
     }
 }
@@ -152,7 +152,7 @@ pub fn scan<const FIELDS: bool>(
         let (base, mut masks) = (index * BLOCK, carry.classify(block, dialect));
         let mut events = (masks.breaks | masks.after_quote) & counted;
         while events != 0 {
-            let (bit, offset) = (events & events.wrapping_neg(), events.trailing_zeros() as usize);
+            let (bit, offset) = (events.isolate_lowest_one(), events.trailing_zeros() as usize);
             events ^= bit;
             let (end, lines_within) = (base + offset, lines);
             lines += u64::from(block[offset] == dialect.newline);

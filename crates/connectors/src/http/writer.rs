@@ -241,7 +241,7 @@ impl Sending<'_> {
         let objects = part.iter().map(|(_, object)| object.as_str()).collect::<Vec<_>>().join(",");
         let body = match shape {
             Shape::Batched(..) => Some(format!("[{objects}]")),
-            Shape::Single(_) => Some(objects).filter(|_| *method != Method::Delete),
+            Shape::Single(_) => (*method != Method::Delete).then_some(objects),
         };
         let ids = part.iter().map(|(row, _)| self.cx.row_id(self.rows.origin.value(*row)));
         let request = method.request(address.clone(), idempotency_key(self.cx, self.cx.chunk, ids), body);

@@ -173,7 +173,7 @@ impl Strings {
         let mut escaped = std::mem::take(&mut self.escaped);
         let mut escapes = backslashes & !escaped;
         while escapes != 0 {
-            let first = escapes & escapes.wrapping_neg();
+            let first = escapes.isolate_lowest_one();
             (escaped, self.escaped) = (escaped | first << 1, first >> 63);
             escapes &= !(first | first << 1);
         }

@@ -44,7 +44,7 @@ impl Pointer {
 
 fn find<'a>(scanner: &mut Scanner<'a>, steps: &[String]) -> Scanned<Option<&'a str>> {
     let (Some((step, rest)), open @ (b'{' | b'[')) = (steps.split_first(), scanner.peek()) else {
-        return Ok(Some(scanner.value()?).filter(|_| steps.is_empty()));
+        return Ok(steps.is_empty().then_some(scanner.value()?));
     };
     let (close, wanted_index, mut found, mut index) = (open + 2, index_of(step), None, 0);
     let mut more = scanner.open(close)?;

@@ -296,7 +296,7 @@ fn clocks(array: &ArrayRef, stored: &Cells<'_>, ty: Type, nanos: i64, finer: Fin
     let write = |out: &mut String, (micros, rest): (i64, i64)| {
         match ty {
             Type::Time => time::write_time(out, micros),
-            _ => time::write_any_timestamp(out, micros, Some(&utc).filter(|_| ty == Type::Timestamptz)),
+            _ => time::write_any_timestamp(out, micros, (ty == Type::Timestamptz).then_some(&utc)),
         }
         if let Some(seconds) = out.rfind(':').filter(|_| rest > 0) {
             let end = out[seconds..].find(['+', ' ']).map_or(out.len(), |len| seconds + len);

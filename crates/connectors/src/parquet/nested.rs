@@ -72,7 +72,7 @@ impl Tree {
                     Leaf::Clock { ty, nanos, .. } => {
                         (Leaf::Clock { ty, nanos, finer: Finer::AsText }, Some(ty))
                     }
-                    leaf => (leaf, Some(leaf.ty()).filter(|_| leaf != Leaf::Json)),
+                    leaf => (leaf, (leaf != Leaf::Json).then_some(leaf.ty())),
                 };
                 let Converted { array, misfits } = leaf.convert(array);
                 let texts = convert::to_text(&Column { ty: leaf.ty(), array }, &Zone::default());

@@ -132,7 +132,7 @@ impl Trial {
                 break;
             }
         }
-        Some(result.ty).filter(|_| their_type != "interval" && answered > 0)
+        (their_type != "interval" && answered > 0).then_some(result.ty)
     }
 
     fn assert_agrees(&self) {

@@ -207,5 +207,5 @@ fn pair_up(children: Vec<Node>) -> Result<Content> {
                 .advise("keep one"));
         }
     }
-    Ok(Content::Map(children.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect()))
+    Ok(Content::Map(children.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())).collect()))
 }

@@ -73,7 +73,7 @@ impl StepCheck<'_, '_> {
         const WHAT: &str = "the input and its columns";
         let mut attempt = Attempt::at(component);
         while let Some(source) = self.build(&mut attempt, Registry::reader) {
-            self.legacy.hands_on = Some(source.hands_on()).filter(|_| !attempt.is_thinned);
+            self.legacy.hands_on = (!attempt.is_thinned).then_some(source.hands_on());
             if let Some(staged) = staged {
                 if staged.is_empty() {
                     self.findings

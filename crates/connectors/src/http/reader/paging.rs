@@ -126,7 +126,7 @@ impl Paging {
         first: &Address,
         server: &Server,
     ) -> Result<bool> {
-        let hash = Some(xxh3_64(page.array.as_bytes())).filter(|_| !page.items.is_empty());
+        let hash = (!page.items.is_empty()).then_some(xxh3_64(page.array.as_bytes()));
         let next = self.next(page, first, server)?;
         let pages = match self {
             Paging::Number { pages: Some(pointer), .. } => Some(count(page, pointer, position.pages)?),
