@@ -26,6 +26,8 @@ demo:
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" run examples/demo/settle.yaml -p day=2026-01-01 --again
 	$(WITH) postgres -- "$(TARGET)/debug/batchline" db -X -P pager=off -c 'SELECT * FROM settlements ORDER BY id'
 
+# One more test at a time than there are cores, since many wait on a server.
+test: export RUST_TEST_THREADS ?= $(shell expr $$(nproc) + 1)
 test:
 	$(WITH) postgres pgbouncer rabbitmq promtool python jq chromium openssl 'mongod?' 'weed?' 'grpcurl?' \
 		'etcd?' 'kube-apiserver?' 'kubectl?' 'helm?' 'docker-compose?' -- cargo test --workspace --locked
