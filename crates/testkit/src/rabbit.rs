@@ -14,6 +14,8 @@ use crate::{
 };
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/rabbitmq.sh");
+/// Enough for the largest test program, since each further one takes seconds of `rabbitmqctl`.
+const SHARED_VHOSTS: u32 = 100;
 
 /// A RabbitMQ node on loopback, with the user `guest`.
 pub struct Rabbit {
@@ -30,7 +32,7 @@ impl Rabbit {
     /// The one broker of this test binary. A test that kills its broker uses [`Rabbit::start`].
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Rabbit> = OnceLock::new();
-        SHARED.get_or_init(|| Self::with_vhosts(64, Some(free_port())))
+        SHARED.get_or_init(|| Self::with_vhosts(SHARED_VHOSTS, Some(free_port())))
     }
 
     /// A broker of the caller's own.
