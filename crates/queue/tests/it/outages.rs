@@ -44,6 +44,8 @@ async fn drain_until(deliveries: &mut BoxStream<'static, Delivery>, body: &[u8])
 #[tokio::test]
 async fn rides_out_a_crash_a_wipe_and_an_alarm() {
     let events = Events::default();
+    // With only this thread's subscriber, tracing turns off for good any event that another test's thread logs first.
+    tracing_subscriber::registry().init();
     let _logging = tracing_subscriber::registry().with(events.clone()).set_default();
     let broker = Arc::new(testkit::Rabbit::start());
     let queue = Rabbit::connect(&broker.url()).await.unwrap();
