@@ -54,11 +54,20 @@ impl<T> DerefMut for Doc<T> {
     }
 }
 
-impl<T> Type<Postgres> for Doc<T> {
-    fn type_info() -> PgTypeInfo {
-        <String as Type<Postgres>>::type_info()
-    }
+/// sqlx's derive gives a type by name, which each new connection would then look up in the catalog.
+macro_rules! stored_as_text {
+    ($name:ty $(, $parameter:ident)?) => {
+        impl<$($parameter)?> Type<Postgres> for $name {
+            fn type_info() -> PgTypeInfo {
+                <String as Type<Postgres>>::type_info()
+            }
+        }
+    };
 }
+
+stored_as_text!(Doc<T>, T);
+stored_as_text!(crate::phase::Phase);
+stored_as_text!(tasks::Kind);
 
 impl<T: Serialize> Encode<'_, Postgres> for Doc<T> {
     fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
