@@ -13,7 +13,8 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::{Authority, free_port, watchdog::Folder};
 
-const SETTINGS: &[&str] = &["max_connections=600", "jit=off"];
+/// Each test leaves a database, and autovacuum starts a process for every one in each nap.
+const SETTINGS: &[&str] = &["max_connections=600", "jit=off", "autovacuum_naptime=10min"];
 
 /// A Postgres server on loopback, with fsync off, that trusts its superuser.
 pub struct Postgres {
